@@ -1,0 +1,83 @@
+"""A file's text, read within stated limits, and the errors that point into it."""
+
+import gzip
+import io
+import os
+import zlib
+from dataclasses import dataclass
+
+from sampleworth.errors import FormatError, SampleworthError
+from sampleworth.runtime.budget import format_bytes
+
+MOST_BYTES = 256 << 20
+MOST_NESTING = 200
+_GZIP = b"\x1f\x8b"
+_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class Source:
+    """Text whose lines end in a bare newline. `most_bytes` is the limit it was read under."""
+
+    name: str
+    text: str
+    most_bytes: int = MOST_BYTES
+
+    def error(self, line: int | None, message: str) -> FormatError:
+        """A refusal that names this file and, where there is one, the line."""
+        return FormatError(f"{self.name}{'' if line is None else f', line {line}'}: {message}")
+
+    def unsupported(self, line: int | None, finding: str) -> FormatError:
+        """A refusal of a sound file that holds another kind of model."""
+        return self.error(line, f"{finding}. Only discrete Bayesian networks can be read.")
+
+
+def shown(text: str) -> str:
+    """A piece of a file, quoted and cut short for a message."""
+    text = text.strip()
+    return repr(text if len(text) <= _SHOWN else text[:_SHOWN] + "...")
+
+
+def path_text(path: object) -> str:
+    """A path as text, or a refusal of what is not one."""
+    if not isinstance(path, str | os.PathLike):
+        raise SampleworthError(f"The path is a {type(path).__name__}. Give a file's name, as text or a `Path`.")
+    return os.path.expanduser(os.fsdecode(path))
+
+
+def read_source(path: str | os.PathLike[str], most_bytes: int = MOST_BYTES) -> Source:
+    """The text of a plain or gzipped file."""
+    name = path_text(path)
+    try:
+        with open(name, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            _check_size(name, size, most_bytes)
+            data = file.read(size or most_bytes + 1)  # a pipe has no size
+    except (OSError, ValueError) as error:
+        raise FormatError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}. Check the path.") from None
+    return source_of(data, name, most_bytes)
+
+
+def source_of(data: bytes, name: str, most_bytes: int = MOST_BYTES) -> Source:
+    """The text of plain or gzipped bytes. `name` is only for messages."""
+    from charset_normalizer import from_bytes
+
+    _check_size(name, len(data), most_bytes)
+    if data.startswith(_GZIP):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(most_bytes + 1)
+        except (OSError, EOFError, zlib.error):
+            raise FormatError(f"{name}: the gzip data is damaged or cut short. Get a fresh copy.") from None
+        _check_size(f"{name}, once decompressed,", len(data), most_bytes)
+    decoded = from_bytes(data).best()
+    if decoded is None:
+        raise FormatError(f"{name}: this is not a text file. Unpack it, or save it in a text format.")
+    text = str(decoded)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return Source(name, text, most_bytes)
+
+
+def _check_size(name: str, size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise FormatError(f"{name} is larger than the limit of {format_bytes(most_bytes)}. Use a smaller file.")
