@@ -1,0 +1,6 @@
+"""`python -m sampleworth`."""
+
+from sampleworth.cli.main import main
+
+if __name__ == "__main__":
+    main(prog_name="sampleworth")

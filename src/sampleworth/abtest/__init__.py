@@ -1,0 +1,1 @@
+"""A/B tests: posteriors of arms, what they say about a decision, and doubts about both."""

@@ -1,0 +1,57 @@
+"""The `sampleworth` program: finds the command, and turns refusals into short messages."""
+
+import importlib
+from typing import Any
+
+import click
+
+from sampleworth.errors import SampleworthError
+from sampleworth.render.terminal import printable
+
+REFUSED, INTERRUPTED = 2, 130
+
+# Each is `command` in the module of its name, which loads the engines only when it runs.
+_COMMANDS = (
+    *("query", "compare", "forecast", "joint", "explain", "rank", "impact", "batch", "simulate"),
+    *("audit", "ab", "experiment", "info", "convert", "explore"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"sampleworth.cli.{cmd_name}").command
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SampleworthError as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(REFUSED)
+        except MemoryError:
+            click.echo("Error: This machine ran out of memory. Give a smaller --memory, or a smaller job.", err=True)
+            ctx.exit(REFUSED)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="sampleworth")
+def main() -> None:
+    """Bayesian networks and A/B tests, with every answer saying what it is worth.
+
+    \b
+    Try:
+      sampleworth compare burglary Burglary --given JohnCalls=true --given MaryCalls=true
+      sampleworth ab 2/15 3/14
+    """

@@ -1,0 +1,47 @@
+"""Every way in which sampleworth refuses, or warns against its own answer."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+
+_LISTED = 8
+
+
+class SampleworthError(Exception):
+    """A refusal. Its message says what is wrong, where, and what to do."""
+
+
+class FormatError(SampleworthError):
+    """A file that is broken, ambiguous, too large, or holds a kind of model that is not supported."""
+
+
+class ImpossibleEvidence(SampleworthError):
+    """Evidence of probability zero. `conflict` holds findings that cannot all be true."""
+
+    def __init__(
+        self, message: str = "The evidence is impossible.", conflict: Mapping[str, object] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.conflict = dict(conflict or {})
+
+
+class TooExpensive(SampleworthError):
+    """Work that does not fit `memory` or `seconds`. `bytes` is the memory it needs, where that is known."""
+
+    def __init__(self, message: str, bytes: int | None = None) -> None:
+        super().__init__(message)
+        self.bytes = bytes
+
+
+class UnreliableWarning(UserWarning):
+    """An answer came back with an interval withheld. Its `doubts` say why."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the known names nearest to a wrong one, or lists them when none is near."""
+    names = list(known)
+    folded = {candidate.casefold(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name)[:200].strip().casefold(), folded, n=3)
+    if nearest:
+        return f"Did you mean {' or '.join(repr(folded[match]) for match in nearest)}?"
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return f"Choose from {', '.join(map(repr, names[:_LISTED]))}{more}."

@@ -1,0 +1,1 @@
+"""Exact inference: shrink the tables, price a plan, then run it."""

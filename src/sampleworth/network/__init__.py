@@ -1,0 +1,1 @@
+"""Networks and the questions put to them, as immutable data."""

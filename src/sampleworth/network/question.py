@@ -1,0 +1,122 @@
+"""Turn a user's names, states and likelihoods into a `Problem`."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sampleworth.errors import SampleworthError
+from sampleworth.network.names import find_state, find_variable
+from sampleworth.network.network import Network
+from sampleworth.network.problem import Problem
+from sampleworth.network.variable import Variable
+from sampleworth.runtime.arrays import Floats
+
+Targets = str | Iterable[str] | None
+Given = Mapping[Any, Any] | None
+Finding = str | list[str] | dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A problem beside its wording. `given` and `do` are spelt as the network spells them, in the user's order."""
+
+    network: Network
+    problem: Problem
+    given: Mapping[str, Finding]
+    do: Mapping[str, str]
+    log10_scale: float  # taken out of the likelihoods; add it to an engine's log10 P(evidence)
+
+    @property
+    def targets(self) -> list[Variable]:
+        """The variables asked about, in the order of `problem.targets`."""
+        return [self.network._nodes[target] for target in self.problem.targets]
+
+    @property
+    def condition(self) -> str:
+        """The evidence and interventions in words, or nothing."""
+        parts = [word_finding(name, finding) for name, finding in self.given.items()]
+        parts += [f"do({name}={state})" for name, state in self.do.items()]
+        return ", ".join(parts if len(parts) <= 8 else [*parts[:6], f"and {len(parts) - 6:,} more"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys by which a result's JSON says what was asked."""
+        return {"given": dict(self.given), "do": dict(self.do)}
+
+
+def word_finding(name: str, finding: Finding) -> str:
+    """A finding as the command line spells it."""
+    if isinstance(finding, dict):
+        return f"{name}=" + ",".join(f"{state}:{weight:g}" for state, weight in finding.items())
+    return f"{name}={finding if isinstance(finding, str) else ','.join(finding)}"
+
+
+def pose(network: Network, targets: Targets = None, given: Given = None, do: Given = None) -> Question:
+    """Check a question against its network. With no targets, ask about every variable whose state is not fixed."""
+    if not isinstance(network, Network):
+        raise SampleworthError(
+            f"The network is a {type(network).__name__}. Give a `Network`, from `load`, `example` or your own code."
+        )
+    model, forced, findings, wording, log10_scale = network._model, {}, {}, {}, 0.0
+    interventions = {}
+    for position, variable, value in _entries(network, "do", do):
+        state = find_state(variable.name, variable.states, value)
+        forced[position] = np.equal(range(len(variable.states)), state).astype(np.float64)
+        interventions[variable.name] = variable.states[state]
+    for position, variable, value in _entries(network, "given", given):
+        findings[position], wording[variable.name] = _finding(variable, value)
+        if isinstance(value, Mapping):
+            log10_scale += math.log10(findings[position].max())
+            findings[position] /= findings[position].max()
+    if targets is None:
+        fixed = {position for position, weights in findings.items() if np.count_nonzero(weights) == 1} | set(forced)
+        asked = [position for position in range(len(network)) if position not in fixed]
+    else:
+        names = [targets] if isinstance(targets, str) or not isinstance(targets, Iterable) else targets
+        asked = list(dict.fromkeys(find_variable(network._positions, name) for name in names))
+    problem = Problem(model.with_tables(forced) if forced else model, findings, tuple(asked))
+    return Question(network, problem, wording, interventions, log10_scale)
+
+
+def _entries(network: Network, option: str, values: Given) -> list[tuple[int, Variable, Any]]:
+    if values is None:
+        return []
+    if not hasattr(values, "items"):
+        raise SampleworthError(f"`{option}` is {values!r}. Give a dictionary such as {{'variable': 'state'}}.")
+    entries = {}
+    for name, value in values.items():
+        position = find_variable(network._positions, name)
+        if position in entries:
+            raise SampleworthError(f"`{option}` names {network.variables[position]} twice. Name it once.")
+        entries[position] = (position, network._nodes[position], value)
+    return list(entries.values())
+
+
+def _finding(variable: Variable, value: Any) -> tuple[Floats, Finding]:
+    name, states = variable.name, variable.states
+    likelihood = np.zeros(len(states))
+    if value is None:
+        raise SampleworthError(f"{name} is given as None. Leave out a variable that was not observed.")
+    if isinstance(value, Mapping):
+        weights = {find_state(name, states, state): weight for state, weight in value.items()}
+        if len(weights) < len(value):
+            raise SampleworthError(f"The likelihood of {name} names a state twice. Name each once.")
+        if missing := [state for position, state in enumerate(states) if position not in weights]:
+            raise SampleworthError(
+                f"The likelihood of {name} leaves out {missing[0]!r}. Give a number for every state; 0 rules one out."
+            )
+        if not all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in weights.values()) or not any(
+            weights.values()
+        ):
+            raise SampleworthError(f"The likelihood of {name} is {value!r}. Give numbers of 0 or more, not all 0.")
+        likelihood[list(weights)] = list(weights.values())
+        return likelihood, dict(zip(states, likelihood.tolist(), strict=True))
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    allowed = sorted({find_state(name, states, state) for state in (value if several else [value])})
+    if not allowed:
+        raise SampleworthError(f"{name} is given as one of no states. List at least one.")
+    likelihood[allowed] = 1
+    return likelihood, states[allowed[0]] if len(allowed) == 1 else [states[state] for state in allowed]

@@ -1,0 +1,1 @@
+"""Plain descriptions of what to show, and their terminal, HTML and picture forms."""

@@ -1,0 +1,1 @@
+"""What the public calls return: immutable, and carrying their own worth."""

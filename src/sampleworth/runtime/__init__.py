@@ -1,0 +1,1 @@
+"""What a computation may spend, and where it runs."""

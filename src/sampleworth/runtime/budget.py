@@ -1,0 +1,102 @@
+"""The memory, time and workers that one call may spend."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from sampleworth.errors import SampleworthError, TooExpensive
+
+_UNITS = ("B", "KB", "MB", "GB", "TB", "PB")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Handed down to every long computation, which calls `checkpoint` a few times a second."""
+
+    memory: int = 2 << 30
+    deadline: float = math.inf  # on the clock of time.monotonic
+    workers: int = 1
+    executor: Any = None  # a concurrent.futures.Executor or a Dask client
+    report: Callable[[str, float | None], None] | None = None
+
+    @property
+    def remaining(self) -> float:
+        """Seconds left, negative once the deadline has passed."""
+        return self.deadline - time.monotonic()
+
+    def checkpoint(self, activity: str, done: float | None = None) -> None:
+        """Report an activity ("planning") and the share of it done; raise `TooExpensive` when time is up."""
+        if self.report is not None:
+            self.report(activity, done)
+        if self.remaining < 0:
+            share = "" if done is None else f", {done:.0%} done"
+            raise TooExpensive(f"Time ran out while {activity}{share}. Allow more `seconds`, or use a sampler.")
+
+
+def budget_of(
+    *,
+    memory: int | str = "2GB",
+    seconds: float | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    report: Callable[[str, float | None], None] | None = None,
+) -> Budget:
+    """Check a caller's options, and start the clock."""
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise SampleworthError(f"`executor` is {executor!r}. Give a concurrent.futures.Executor or a Dask client.")
+    return Budget(
+        memory=parse_bytes(memory),
+        deadline=math.inf if seconds is None else time.monotonic() + positive("seconds", seconds),
+        workers=_cores() if workers is None else whole("workers", workers, most=1024),
+        executor=executor,
+        report=report,
+    )
+
+
+def positive(name: str, value: object, below: float = math.inf) -> float:
+    """An option that must be a number above zero, and under `below` where that is finite."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if 0 < number < below or number == below == math.inf:
+            return number
+    bound = "above 0" if below == math.inf else f"between 0 and {below:g}"
+    raise SampleworthError(f"`{name}` is {value!r}. Give a number {bound}.")
+
+
+def whole(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
+    """An option that must be a whole number in a range. 1e6 counts as one."""
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if is_whole and not isinstance(value, bool):
+        number = int(value)  # type: ignore[call-overload]
+        if least <= number <= most:
+            return int(number)
+    raise SampleworthError(f"`{name}` is {value!r}. Give a whole number from {least:,} to {most:,}.")
+
+
+def parse_bytes(size: int | str) -> int:
+    """A count of bytes, or a size such as "512MB". Units are powers of 1,024."""
+    if not isinstance(size, str):
+        return whole("memory", size)
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*([KMGTP]?)(?:I?B)?", size.strip().upper())
+    count = int(float(match[1]) * 1024 ** _UNITS.index(match[2] + "B")) if match else 0
+    if count < 1:
+        raise SampleworthError(f"`memory` is {size!r}. Give a size such as '512MB' or '2GB'.")
+    return count
+
+
+def format_bytes(count: float) -> str:
+    """A size as people say it, such as "1.5 GB"."""
+    for unit in _UNITS:
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count * 1024:.2g} {_UNITS[-1]}"
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""The samplers, and the one driver that runs them."""

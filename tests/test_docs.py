@@ -1,0 +1,40 @@
+"""Every example in the manual runs, in order, in one folder for each page."""
+
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def examples(page):
+    return re.findall(r"^```(python|pycon|console)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.mark.filterwarnings("ignore::sampleworth.UnreliableWarning")
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
+def test_examples_run_and_print_what_the_page_shows(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for kind, text in examples(page):
+        if kind == "python":
+            exec(text, names)
+        elif kind == "pycon":
+            example = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
+            assert not doctest.DocTestRunner(optionflags=FLAGS).run(example, clear_globs=False).failed
+            names = example.globs
+        else:
+            for session in re.split(r"^\$ ", text.replace("\\\n", " "), flags=re.M)[1:]:
+                command, shown = session.split("\n", 1)
+                program, *arguments = shlex.split(command, comments=True)
+                assert program == "sampleworth"
+                outcome = cli(*arguments)
+                refused = shown.startswith("Error:")
+                assert outcome.exit_code in ((2,) if refused else (0, 3)), outcome.output
+                printed = outcome.stderr if refused else outcome.stdout
+                assert not shown.strip() or doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
