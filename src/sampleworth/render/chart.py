@@ -1,0 +1,160 @@
+"""What a picture shows, said once. Matplotlib and the explorer's page both draw from it.
+
+Every string here is plain text, and each renderer keeps it so. NaN leaves a gap in a line or a band.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sampleworth.runtime.arrays import Floats
+
+Hue = Literal["ink", "grey", "blue", "orange", "green", "purple", "pink", "brown", "red"]
+Numbers = Sequence[float] | Floats
+
+_SERIES: tuple[Hue, ...] = ("blue", "orange", "green", "purple", "pink", "brown")
+
+
+def series_hue(position: int) -> Hue:
+    """A colour for each of several things of equal standing. Red is kept for trouble."""
+    return _SERIES[position % len(_SERIES)]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`unit` words the ticks: 0.05 is "5%" as a percent, "+5%" as a change and "+5" as points. A density has none."""
+
+    label: str = ""
+    unit: Literal["number", "percent", "change", "points", "count", "density"] = "number"
+    log: bool = False
+    limits: tuple[float, float] | None = None
+    ticks: Sequence[tuple[float, str]] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A curve. With a label it enters the legend, as do bands and histograms."""
+
+    x: Numbers
+    y: Numbers
+    hue: Hue = "blue"
+    label: str = ""
+    style: Literal["solid", "dashed", "dotted", "marked", "points"] = "solid"
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The area between two curves."""
+
+    x: Numbers
+    low: Numbers
+    high: Numbers
+    hue: Hue = "blue"
+    label: str = ""
+    opacity: float = 0.18
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """One height between each pair of edges."""
+
+    edges: Numbers
+    heights: Numbers
+    hue: Hue = "grey"
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A dashed line across the panel, at a value of one axis."""
+
+    axis: Literal["x", "y"]
+    at: float
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Callout:
+    """A few words in an upper corner, in the colour of the area that they name."""
+
+    text: str
+    side: Literal["left", "right"]
+    hue: Hue = "ink"
+
+
+Mark = Line | Band | Histogram | Rule | Callout
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A panel with two axes. Marks are drawn in order."""
+
+    title: str
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A labelled value, with its interval and its figures in words. `whole` is a pale bar behind it."""
+
+    label: str
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    text: str = ""
+    hue: Hue = "blue"
+    whole: float | None = None
+    heading: bool = False
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A panel of bars, or a forest of dots with intervals. A dot is hollow when its interval is missing."""
+
+    title: str
+    x: Axis
+    rows: Sequence[Row]
+    style: Literal["bars", "dots"] = "bars"
+    reference: float | None = None
+
+
+@dataclass(frozen=True)
+class Card:
+    """A node of a graph: its name, the positions of its parents, and bars on a scale from 0 to 1."""
+
+    name: str
+    parents: Sequence[int]
+    rows: Sequence[Row] = ()
+    hue: Hue = "grey"
+    tag: str = ""  # such as "observed"
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A directed graph without cycles. It takes a whole picture."""
+
+    cards: Sequence[Card]
+
+
+Panel = Curves | Rows
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A title that states the question, a subtitle on how to read the answer, and rows of panels or a graph."""
+
+    title: str
+    subtitle: str
+    body: Sequence[Sequence[Panel]] | Graph
+    warning: str = ""
+
+
+# The pictures of one result by kind, its usual one first. Each is worked out only when asked for.
+Charts = Mapping[str, Callable[[], Picture]]
+
+
+def in_rows(panels: Sequence[Panel], columns: int) -> list[Sequence[Panel]]:
+    """Panels in reading order, so many to a row."""
+    return [panels[start : start + columns] for start in range(0, len(panels), columns)]

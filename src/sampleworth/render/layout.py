@@ -1,0 +1,198 @@
+"""Where the nodes and arcs of a directed graph go, parents above children.
+
+fast-sugiyama chooses the layers and the order within each. Its coordinates suit dots of one size and spread widely,
+so boxes are placed here: each moves toward its neighbours as far as the order and the boxes' widths allow.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from fast_sugiyama import from_edges
+from scipy.optimize import isotonic_regression
+
+from sampleworth.errors import SampleworthError
+
+MOST_NODES, MOST_ARCS = 5_000, 20_000
+# The best layering takes quadratic time, and routing an arc adds a bend in each layer that it crosses.
+_CAREFUL_ARCS, _ROUTED_BENDS = 1_500, 4_000
+_GAP, _LAYER_GAP, _BEND_WIDTH = 22.0, 40.0, 2.0
+_SWEEPS = 12
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Arc:
+    """A path from the parent's lower edge to the child's upper edge."""
+
+    parent: int
+    child: int
+    points: Sequence[Point]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`corners` holds each box's upper left corner. y grows downward."""
+
+    corners: Sequence[Point]
+    arcs: Sequence[Arc]
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One connected part. `boxes` holds (centre, top, bottom) for its nodes and for the bends of its arcs."""
+
+    boxes: dict[int, tuple[float, float, float]]
+    links: Sequence[tuple[int, int]]
+    width: float
+    height: float
+
+
+def check_size(parents: Sequence[Sequence[object]]) -> None:
+    """Refuse a graph that is too large to lay out."""
+    arcs = sum(map(len, parents))
+    if len(parents) > MOST_NODES or arcs > MOST_ARCS:
+        raise SampleworthError(
+            f"This network has {len(parents):,} variables and {arcs:,} arcs, and a drawing holds at most "
+            f"{MOST_NODES:,} and {MOST_ARCS:,}. Query it without one."
+        )
+
+
+def lay_out(parents: Sequence[Sequence[int]], width: float, heights: Sequence[float]) -> Layout:
+    """Place boxes of one width and these heights, in units of about a pixel, so that none overlaps another."""
+    check_size(parents)
+    count = len(parents)
+    parts = [_placed(layers, links, width, heights) for layers, links in _layered(parents)]
+    parts.sort(key=lambda part: -len(part.boxes))
+    room = max(max(part.width for part in parts), math.sqrt(2 * sum(p.width * (p.height + _GAP) for p in parts)))
+    corners, arcs = [(0.0, 0.0)] * count, list[Arc]()
+    left = top = right = bottom = 0.0
+    for part in parts:
+        if left + part.width > room:
+            left, top = 0.0, bottom + _LAYER_GAP
+        boxes = {node: (x + left, upper + top, lower + top) for node, (x, upper, lower) in part.boxes.items()}
+        for node, (x, upper, _) in boxes.items():
+            if node < count:
+                corners[node] = (x - width / 2, upper)
+        arcs += _arcs(boxes, part.links, count, width)
+        right, bottom = max(right, left + part.width), max(bottom, top + part.height)
+        left += part.width + _GAP
+    return Layout(corners, arcs, right, bottom)
+
+
+def _layered(parents: Sequence[Sequence[int]]) -> Iterator[tuple[list[list[int]], Sequence[tuple[int, int]]]]:
+    """Each connected part's layers from the top, and its links. Numbers past the last node are bends."""
+    links = [(parent, child) for child, above in enumerate(parents) for parent in above]
+    linked = sorted({node for link in links for node in link})
+    yield from (([[node]], []) for node in sorted(set(range(len(parents))) - set(linked)))
+    if not links:
+        return
+    # The library numbers its bends from the count of the nodes that it saw, so it must see 0, 1, 2, ...
+    packed = {node: place for place, node in enumerate(linked)}
+    edges = [(packed[parent], packed[child]) for parent, child in links]
+    careful = len(links) <= _CAREFUL_ARCS
+    parts = from_edges(edges, 1, 1, False, ranking_type="minimize" if careful else "down", transpose=False)
+    level = {node: y for node, (_, y) in parts.flatten_positions()}
+    bends = sum(level[parent] - level[child] - 1 for parent, child in edges)
+    routed = careful and bends <= _ROUTED_BENDS
+    if routed:
+        parts = from_edges(edges, 1, 1, True, transpose=len(links) < 500)
+
+    def own(node: int | str) -> int:
+        return linked[int(node)] if int(node) < len(linked) else len(parents) + int(node)
+
+    for positions, _, _, part_links in parts:
+        layers = defaultdict(list)
+        for node, (_, y) in sorted(positions, key=lambda placed: (-placed[1][1], placed[1][0])):
+            layers[y].append(own(node))
+        if routed and part_links:
+            yield list(layers.values()), [(own(start), own(end)) for start, end in part_links]
+        else:
+            members = [own(node) for node, _ in positions]
+            yield list(layers.values()), [(parent, child) for child in members for parent in parents[child]]
+
+
+def _placed(layers: list[list[int]], links: Sequence[tuple[int, int]], width: float, heights: Sequence[float]) -> _Part:
+    count = len(heights)
+    nodes = [[node for node in layer if node < count] for layer in layers]
+    # A layer far longer than the part is deep is dealt into several rows.
+    longest = max(9, round(1.3 * math.sqrt(sum(map(len, nodes)))))
+    rows = [max(1, math.ceil(len(layer) / longest)) for layer in nodes]
+    shares = [
+        np.array([(width + _GAP) / dealt if node < count else _BEND_WIDTH + _GAP / 3 / dealt for node in layer])
+        for layer, dealt in zip(layers, rows, strict=True)
+    ]
+    centres = _centres(layers, links, shares)
+    reach = {node: width / 2 if node < count else _BEND_WIDTH for node in centres}
+    left = min(x - reach[node] for node, x in centres.items())
+    boxes, top = {}, 0.0
+    for layer, real, dealt in zip(layers, nodes, rows, strict=True):
+        step = max((heights[node] for node in real), default=0.0) + _GAP
+        bottom = top + dealt * step - _GAP
+        boxes.update({node: (centres[node] - left, top, bottom) for node in layer})
+        for place, node in enumerate(real):
+            upper = top + place % dealt * step
+            boxes[node] = (centres[node] - left, upper, upper + heights[node])
+        top = bottom + _LAYER_GAP * math.sqrt(dealt)
+    return _Part(boxes, links, max(x + reach[node] for node, x in centres.items()) - left, bottom)
+
+
+def _centres(
+    layers: list[list[int]], links: Sequence[tuple[int, int]], shares: Sequence[np.ndarray]
+) -> dict[int, float]:
+    """Least squares on the arcs' slant, a layer at a time. Keeping the order and spacing is an isotonic fit."""
+    neighbours = defaultdict(list)
+    for start, end in links:
+        neighbours[start].append(end)
+        neighbours[end].append(start)
+    packed = [np.cumsum(share) - share / 2 - share.sum() / 2 for share in shares]
+    centres = {
+        node: x for layer, xs in zip(layers, packed, strict=True) for node, x in zip(layer, xs.tolist(), strict=True)
+    }
+    for sweep in range(_SWEEPS if links else 0):
+        for layer, tight in list(zip(layers, packed, strict=True))[:: -1 if sweep % 2 else 1]:
+            pull = np.array([len(neighbours[node]) for node in layer])
+            wanted = np.array([sum(centres[other] for other in neighbours[node]) for node in layer]) / pull
+            centres.update(
+                zip(layer, (isotonic_regression(wanted - tight, weights=pull).x + tight).tolist(), strict=True)
+            )
+    return centres
+
+
+def _arcs(
+    boxes: dict[int, tuple[float, float, float]], links: Sequence[tuple[int, int]], count: int, width: float
+) -> Iterator[Arc]:
+    onward = {start: end for start, end in links if start >= count}
+    routes, arrivals = [], defaultdict(list)
+    for parent, step in links:
+        if parent < count:
+            x, _, lower = boxes[parent]
+            points = [(x, lower)]
+            while step >= count:
+                x, upper, lower = boxes[step]
+                points += [(x, upper), (x, lower)]
+                step = onward[step]
+            routes.append((parent, step, points))
+            arrivals[step].append(points)
+    # Arrows into one box are spread along its edge, in the order in which they come.
+    for child, paths in arrivals.items():
+        x, upper, _ = boxes[child]
+        spacing = min(width / 4, width * 0.8 / len(paths))
+        for place, points in enumerate(sorted(paths, key=lambda path: path[-1][0])):
+            points.append((x + (place - (len(paths) - 1) / 2) * spacing, upper))
+    return (Arc(*route) for route in routes)
+
+
+def curve(arc: Arc, head: float) -> list[Point]:
+    """An arc as cubic Bézier points: its start, then three for each stretch. It stops `head` short of the child."""
+    *points, (x, y) = arc.points
+    path = [points[0]]
+    for (x0, y0), (x1, y1) in pairwise([*points, (x, y - head)]):
+        path += [(x0, (y0 + y1) / 2), (x1, (y0 + y1) / 2), (x1, y1)]
+    return path

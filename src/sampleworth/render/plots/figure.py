@@ -1,0 +1,110 @@
+"""A whole picture as a matplotlib figure, and as the bytes of a file."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
+
+from sampleworth.render.chart import Curves, Graph, Panel, Picture
+from sampleworth.render.plots.curves import draw_curves
+from sampleworth.render.plots.rows import draw_rows, rows_height
+from sampleworth.render.plots.style import COLOURS, GREY, INK, PAPER, fonts, wrapped
+
+_MARGIN = 0.25  # inches
+_LONGEST_SIDE = 60  # inches
+_MOST_PIXELS = 24e6
+# No dates, so that the same result gives the same file.
+_METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class _Figure(Figure):
+    """A notebook shows a plain figure only after pyplot has been loaded."""
+
+    def _repr_png_(self) -> bytes:
+        return encoded(self, "png", dpi=100)
+
+
+def figure_of(picture: Picture) -> Figure:
+    """Draw a picture."""
+    if isinstance(picture.body, Graph):
+        figure = _graph_figure(picture, picture.body)
+    else:
+        figure = _panel_figure(picture, picture.body)
+    # Users' names are text: "$x$" is not a formula.
+    for text in figure.findobj(Text):
+        text.set(parse_math=False, usetex=False, fontfamily=fonts())
+    return figure
+
+
+def encoded(figure: Figure, suffix: str, dpi: float = 160) -> bytes:
+    """A figure as "png", "svg" or "pdf"."""
+    width, height = figure.get_size_inches()
+    file = io.BytesIO()
+    dpi = min(dpi, (_MOST_PIXELS / (width * height)) ** 0.5)
+    figure.savefig(file, format=suffix, dpi=dpi, facecolor=PAPER, metadata=_METADATA[suffix])
+    return file.getvalue()
+
+
+def _panel_figure(picture: Picture, rows: Sequence[Sequence[Panel]]) -> Figure:
+    columns = max(map(len, rows))
+    width = 8.5 if columns == 1 else 11.5
+    heights = [max(_height(panel, len(row)) for panel in row) for row in rows]
+    figure = _headed(picture, width, sum(heights))
+    total = figure.get_figheight()
+    area = (0.12 / width, 0.1 / total, 1 - 0.3 / width, sum(heights) / total)
+    figure.set_layout_engine(ConstrainedLayoutEngine(rect=area, w_pad=0.12, h_pad=0.1, wspace=0.02, hspace=0.02))
+    grid = figure.add_gridspec(len(rows), 1, height_ratios=[height - 0.9 for height in heights])
+    for place, (row, height) in enumerate(zip(rows, heights, strict=True)):
+        cells = grid[place].subgridspec(1, len(row))
+        for column, panel in enumerate(row):
+            axes = figure.add_subplot(cells[column])
+            if isinstance(panel, Curves):
+                draw_curves(axes, panel, (width - 2 * _MARGIN) / len(row), height)
+            else:
+                draw_rows(axes, panel, (width - 2 * _MARGIN) / len(row))
+    return figure
+
+
+def _height(panel: Panel, beside: int) -> float:
+    return (4.0 if beside <= 2 else 3.1) if isinstance(panel, Curves) else rows_height(panel)
+
+
+def _graph_figure(picture: Picture, graph: Graph) -> Figure:
+    from sampleworth.render.plots.graph import draw_graph, plan_graph
+
+    plan = plan_graph(graph)
+    across, down = plan.layout.width, plan.layout.height
+    inch = max(76.0 if len(graph.cards) <= 12 else 96.0, max(across, down) / _LONGEST_SIDE)
+    width, height = max(7.0, across / inch + 2 * _MARGIN), down / inch + 2 * _MARGIN
+    figure = _headed(picture, width, height)
+    axes = figure.add_axes((0, 0, 1, height / figure.get_figheight()))
+    axes.set_axis_off()
+    axes.set_xlim((across - width * inch) / 2, (across + width * inch) / 2)
+    axes.set_ylim(down + _MARGIN * inch, -_MARGIN * inch)
+    draw_graph(axes, graph, plan, 72 / inch)
+    return figure
+
+
+def _headed(picture: Picture, width: float, body: float) -> Figure:
+    """An empty figure with its heading, and `body` inches below it. The heading grows with a very wide figure."""
+    zoom = max(1.0, width / 14)
+    parts = (
+        (picture.title, 14 * zoom, True, INK),
+        (picture.subtitle, 10 * zoom, False, GREY),
+        (picture.warning, 10 * zoom, False, COLOURS["red"]),
+    )
+    lines, down = [], _MARGIN
+    for text, size, bold, colour in parts:
+        if own := wrapped(text, 72 * (width - 2 * _MARGIN), size, bold):
+            lines.append(
+                (down, "\n".join(own), {"size": size, "weight": "bold" if bold else "normal", "color": colour})
+            )
+            down += (len(own) * 1.3 + 0.35) * size / 72
+    height = down + body + 0.1
+    figure = _Figure((width, height), facecolor=PAPER, layout="none")
+    for down, text, looks in lines:
+        figure.text(_MARGIN / width, 1 - down / height, text, looks, va="top")
+    return figure

@@ -1,0 +1,115 @@
+"""A graph whose nodes are cards with bars. Shapes are gathered into collections, so a thousand cards stay quick."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection
+from matplotlib.colors import to_rgba
+from matplotlib.patches import BoxStyle, PathPatch
+from matplotlib.path import Path
+
+from sampleworth.render.chart import Card, Graph, Row
+from sampleworth.render.layout import Layout, Point, curve, lay_out
+from sampleworth.render.plots.style import COLOURS, GREY, INK, PAPER, fitted, text_width
+
+_HEAD, _LINE, _PAD, _ARROW = 24.0, 16.0, 8.0, 7.0
+_NAME_SIZE, _ROW_SIZE = 11.5, 10.0
+_BAR = 52.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A graph's layout, and the widths of a card and of its columns of labels and figures."""
+
+    layout: Layout
+    width: float
+    labels: float
+    figures: float
+
+
+@dataclass
+class _Shapes:
+    bars: list[list[Point]] = field(default_factory=list)
+    fills: list[tuple[float, float, float, float]] = field(default_factory=list)
+    whiskers: list[list[Point]] = field(default_factory=list)
+
+    def bar(self, left: float, middle: float, length: float, colour: str, opacity: float) -> None:
+        top, bottom, right = middle - 5, middle + 5, left + length
+        self.bars.append([(left, top), (right, top), (right, bottom), (left, bottom)])
+        self.fills.append(to_rgba(colour, opacity))
+
+
+def plan_graph(graph: Graph) -> Plan:
+    """Size the cards to their words, within reason, and lay them out."""
+    rows = [row for card in graph.cards for row in card.rows]
+    labels = min(92.0, _widest([row.label for row in rows], _ROW_SIZE))
+    figures = _widest([row.text for row in rows], _ROW_SIZE)
+    names = max(_widest([card.name], _NAME_SIZE, True) + _tag_room(card) for card in graph.cards)
+    width = max(min(names, 190.0), labels + _BAR + figures + 12 if rows else 40.0) + 2 * _PAD
+    layout = lay_out([card.parents for card in graph.cards], width, [_height(card) for card in graph.cards])
+    return Plan(layout, width, labels, figures)
+
+
+def draw_graph(axes: Axes, graph: Graph, plan: Plan, points: float) -> None:
+    """Draw on axes whose data are in the layout's units, each of which is so many points."""
+    _arcs(axes, plan.layout, points)
+    shapes, frames = _Shapes(), []
+    for card, (left, top) in zip(graph.cards, plan.layout.corners, strict=True):
+        frames.append(BoxStyle.Round(0, 5)(left, top, plan.width, _height(card), 1))
+        colour, middle = COLOURS[card.hue], top + _HEAD / 2 + 1
+        name = fitted(card.name, plan.width - 2 * _PAD - _tag_room(card) + 1, _NAME_SIZE, bold=True)
+        x, align = (left + _PAD, "left") if card.rows or card.tag else (left + plan.width / 2, "center")
+        axes.text(x, middle, name, size=_NAME_SIZE * points, weight="bold", color=INK, ha=align, va="center")
+        if card.tag:
+            right = left + plan.width - _PAD
+            axes.text(right, middle, card.tag, size=8.5 * points, color=colour, ha="right", va="center")
+        for place, row in enumerate(card.rows):
+            _row(axes, shapes, row, (left + _PAD, top + _HEAD + (place + 0.5) * _LINE), plan, points)
+    edges = [COLOURS[card.hue] if card.hue != "grey" else "#b4bcc8" for card in graph.cards]
+    tints = [to_rgba(edge, 0.1 if card.tag else 0.0) for edge, card in zip(edges, graph.cards, strict=True)]
+    axes.add_collection(PathCollection(frames, facecolors=PAPER, linewidths=0, zorder=2))
+    axes.add_collection(PathCollection(frames, facecolors=tints, edgecolors=edges, linewidths=1.2 * points, zorder=2))
+    axes.add_collection(PolyCollection(shapes.bars, facecolors=shapes.fills, linewidths=0, zorder=2.1))
+    axes.add_collection(LineCollection(shapes.whiskers, colors=INK, linewidths=points, zorder=2.2))
+
+
+def _row(axes: Axes, shapes: _Shapes, row: Row, start: Point, plan: Plan, points: float) -> None:
+    (left, middle), inner, size = start, plan.width - 2 * _PAD, _ROW_SIZE * points
+    if row.value is None and not row.text:
+        axes.text(left, middle, fitted(row.label, inner, _ROW_SIZE), size=size, color=GREY, va="center")
+        return
+    axes.text(left, middle, fitted(row.label, plan.labels + 1, _ROW_SIZE), size=size, color=INK, va="center")
+    colour = COLOURS["red"] if row.hue == "red" else INK
+    axes.text(left + inner, middle, row.text, size=size, color=colour, ha="right", va="center")
+    zero, length = left + plan.labels + 6, inner - plan.labels - plan.figures - 12
+    shapes.bar(zero, middle, length, GREY, 0.13)
+    shapes.bar(zero, middle, length * (row.value or 0.0), COLOURS[row.hue], 0.85)
+    if row.low is not None and row.high is not None and row.low < row.high:
+        low, high = zero + length * row.low, zero + length * row.high
+        shapes.whiskers += [[(low, middle), (high, middle)], *([(x, middle - 3), (x, middle + 3)] for x in (low, high))]
+
+
+def _arcs(axes: Axes, layout: Layout, points: float) -> None:
+    if not layout.arcs:
+        return
+    curves = (curve(arc, _ARROW) for arc in layout.arcs)
+    path = Path.make_compound_path(*(Path(own, [Path.MOVETO, *[Path.CURVE4] * (len(own) - 1)]) for own in curves))
+    colour = "#8792a3" if len(layout.arcs) < 200 else "#aab2bf"
+    # add_patch would work out the extent of every curve.
+    axes.add_artist(PathPatch(path, fill=False, edgecolor=colour, linewidth=1.1 * points, zorder=1))
+    tips = (arc.points[-1] for arc in layout.arcs)
+    heads = [[(x, y), (x - 3.5, y - _ARROW), (x + 3.5, y - _ARROW)] for x, y in tips]
+    axes.add_collection(PolyCollection(heads, facecolors=colour, linewidths=0, zorder=1))
+
+
+def _height(card: Card) -> float:
+    return _HEAD + (len(card.rows) * _LINE + 5 if card.rows else 1)
+
+
+def _tag_room(card: Card) -> float:
+    return text_width(card.tag, 8.5) + 8 if card.tag else 0.0
+
+
+def _widest(texts: Sequence[str], size: float, bold: bool = False) -> float:
+    return max((text_width(text[:80], size, bold) for text in set(texts)), default=0.0)
