@@ -1,0 +1,146 @@
+"""The compiled sweep: one step at a time, over all chains at once.
+
+A program is a list of steps, each about one variable. A step reads some inputs, which are tables shared by all chains
+or messages that an earlier step left for each chain. Weights are added as logarithms, so that no product underflows.
+Arrays over chains are flat, with the chain varying fastest, so that the inner loops vectorise.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampleworth.runtime.arrays import Floats, Ints
+from sampleworth.runtime.compiled import inner, kernel
+from sampleworth.sampling.streams import Stream, fill_uniform
+
+# The kinds of step: draw from a table of probabilities, draw from a sum of logarithms, or sum a variable out.
+LOOK_UP, WEIGH, SUM_OUT = range(3)
+
+_LOG_2 = 0.6931471805599453
+_ROUNDER = 1.5 * 2.0**52  # adding this leaves a number's nearest integer in the low bits
+_HALF_ROOT_2 = 0x3FE6A09E667F3BCD  # the bits of √½
+_EXP_SERIES = tuple(1 / float(np.prod(range(1, power + 1))) for power in range(10, -1, -1))
+_LOG_SERIES = tuple(2 / power for power in range(15, 0, -2))
+
+
+@inner
+def _exp(x: float) -> float:
+    """exp for x ≤ 0, to 12 digits. The C library's version would stop the loop from vectorising."""
+    shifted = np.float64(max(x, -700.0) * (1 / _LOG_2) + _ROUNDER)
+    rest = x - (shifted - _ROUNDER) * _LOG_2
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * rest + coefficient
+    scale = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+    return float(series * scale) if x > -700.0 else 0.0
+
+
+@inner
+def _log(x: float) -> float:
+    """log for x ≥ 1, to 13 digits, and for the same reason."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _HALF_ROOT_2) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = 0.0
+    for coefficient in _LOG_SERIES:
+        series = series * (ratio * ratio) + coefficient
+    return float(series * ratio + np.int32(exponent) * _LOG_2)
+
+
+@kernel("the Gibbs sampler", _nrt=False, fastmath={"contract"})
+def run_sweeps(
+    steps: Ints,
+    inputs: Ints,
+    terms: Ints,
+    places: Ints,
+    tables: Floats,
+    sweeps: int,
+    state: NDArray[np.uint32],
+    stream: Stream,
+    uniforms: Floats,
+    messages: Floats,
+    scratch: Floats,
+    offsets: NDArray[np.uint32],
+    sums: Floats,
+    squares: Floats,
+) -> None:
+    """Run a program's steps `sweeps` times, adding each tallied conditional probability and its square.
+
+    `state` is (variable, chain), `sums` and `squares` are (slot, chain), and `Program` describes the first five.
+    """
+    chains, used = np.uint64(state.shape[1]), np.uint64(len(uniforms))
+    weights, peaks, totals, running = scratch[0], scratch[1], scratch[2], scratch[3]
+    for _ in range(sweeps):
+        for step in range(len(steps)):
+            kind, variable, size, cases = steps[step, 0], steps[step, 1], steps[step, 2], steps[step, 3]
+            output = steps[step, 4]
+            width = np.uint64(cases) * chains
+            for index in range(np.uint64(size) * width):
+                weights[index] = 0.0
+
+            for source in range(steps[step, 5], steps[step, 6]):
+                is_message, stride, first_place = inputs[source, 0], inputs[source, 1], inputs[source, 2]
+                for chain in range(chains):
+                    offsets[chain] = 0
+                for term in range(inputs[source, 3], inputs[source, 4]):
+                    known, known_stride = np.uint64(terms[term, 0]), np.uint32(terms[term, 1])
+                    for chain in range(chains):
+                        offsets[chain] += state[known, chain] * known_stride
+                for own in range(size):
+                    for case in range(cases):
+                        row = np.uint64(own * cases + case) * chains
+                        entry = np.uint64(places[first_place + case] + own * stride)
+                        if not is_message:
+                            for chain in range(chains):
+                                weights[row + chain] += tables[entry + offsets[chain]]
+                        elif kind == SUM_OUT:
+                            for chain in range(chains):
+                                weights[row + chain] += messages[entry * chains + chain]
+                        else:
+                            for chain in range(chains):
+                                weights[row + chain] += messages[(entry + offsets[chain]) * chains + chain]
+
+            for index in range(width):
+                peaks[index], totals[index] = weights[index], 0.0
+            if kind != LOOK_UP:
+                for own in range(1, size):
+                    row = np.uint64(own) * width
+                    for index in range(width):
+                        peaks[index] = max(peaks[index], weights[row + index])
+                for own in range(size):
+                    row = np.uint64(own) * width
+                    for index in range(width):
+                        weights[row + index] = _exp(weights[row + index] - peaks[index])
+            for own in range(size):
+                row = np.uint64(own) * width
+                for index in range(width):
+                    totals[index] += weights[row + index]
+
+            if kind == SUM_OUT:
+                row = np.uint64(output) * chains
+                for index in range(width):
+                    messages[row + index] = peaks[index] + _log(totals[index])
+                continue
+
+            if used + chains > np.uint64(len(uniforms)):
+                fill_uniform(stream, uniforms)
+                used = np.uint64(0)
+            # Each threshold lies below its total, which the running sum reaches exactly: a zero is never drawn.
+            drawn = np.uint64(variable)
+            for chain in range(chains):
+                peaks[chain] = uniforms[used + chain] * totals[chain]
+                totals[chain], running[chain] = 1 / totals[chain], 0.0
+            for chain in range(chains):
+                state[drawn, chain] = 0
+            used += chains
+            for own in range(size - 1):
+                row = np.uint64(own) * chains
+                for chain in range(chains):
+                    running[chain] += weights[row + chain]
+                    state[drawn, chain] += running[chain] <= peaks[chain]
+            for own in range(size if output >= 0 else 0):
+                row, slot = np.uint64(own) * chains, np.uint64(output + own)
+                for chain in range(chains):
+                    chance = weights[row + chain] * totals[chain]
+                    sums[slot, chain] += chance
+                    squares[slot, chain] += chance * chance

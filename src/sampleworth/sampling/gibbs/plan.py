@@ -1,0 +1,149 @@
+"""Decide how each variable is drawn, and what that choice lets us promise."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+import numpy as np
+
+from sampleworth.errors import ImpossibleEvidence
+from sampleworth.network.model import starts
+from sampleworth.network.problem import Problem
+from sampleworth.runtime.arrays import Flags, Ints
+from sampleworth.runtime.budget import Budget
+from sampleworth.sampling.gibbs.blocks import Block, one_block, overlapping_blocks
+from sampleworth.sampling.gibbs.factors import Factors, Table, connected, factors_of, variables_of
+from sampleworth.sampling.gibbs.program import Program, Writer
+from sampleworth.sampling.gibbs.starts import Starter, starter_for
+from sampleworth.sampling.gibbs.textbook import textbook_blocks
+
+# Entries of tables worked out once: this many, and a few for each entry of the network's own, within `memory`.
+_WORKED_OUT = 1 << 20
+_PER_OWN_ENTRY = 8
+_BYTES_PER_ENTRY = 32  # the table, its packed copy, its message, and room for the chains
+# The widest table that a block computes for each chain in every sweep, and the widest that it works out once instead.
+_WIDEST = 256
+_WIDEST_WORKED_OUT = 1 << 12
+
+
+class Mixing(Enum):
+    """How far a plan's chains can be trusted before any has run."""
+
+    INDEPENDENT = auto()  # no block depends on another, so no sweep depends on the last
+    PROVED = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The sweep and its tallies. There is a slot for each possible state of each free variable.
+
+    `warm_up` is the part of the sweep that carries state. Over the slots, `chained` marks the variables that it draws,
+    `held` those that some large block holds still, and `exposed` those that are wrong if the chains do not mix.
+    """
+
+    sweep: Program
+    warm_up: Program
+    starter: Starter
+    mixing: Mixing
+    block_sizes: tuple[int, ...]
+    forward_count: int
+    chained: Flags
+    held: Flags
+    exposed: Flags
+    # Over the targets' states: which are possible, which have a slot, and those slots.
+    possible: Flags
+    tallied: Flags
+    slots: Ints
+    target_start: Ints
+
+
+def plan_for(problem: Problem, budget: Budget) -> Plan:
+    """Raises `ImpossibleEvidence` where planning proves it."""
+    factors = factors_of(problem)
+    sizes, slot_start = factors.sizes, starts(factors.sizes)
+    own_entries = sum(table.values.size for table in factors.logs)
+    most_entries = min(_WORKED_OUT + _PER_OWN_ENTRY * own_entries, budget.memory // _BYTES_PER_ENTRY)
+    writer = Writer(sizes, dict(enumerate(slot_start[:-1].tolist())), budget)
+
+    held: set[int] = set()
+    if (blocks := textbook_blocks(factors)) is not None:
+        mixing, whole, chained = Mixing.PROVED, [], list(factors.logs)
+    else:
+        blocks, whole, chained, spare = [], [], [], most_entries
+        for tables in sorted(connected(factors.logs), key=len):
+            if found := one_block(tables, sizes, spare, budget):
+                whole.append((found[0], tables))
+                spare -= found[1]
+            else:
+                own = overlapping_blocks(tables, sizes, _widest(tables, factors.floor), budget)
+                held.update(set(variables_of(tables)).difference(set(own[0]).intersection(*own[1:])))
+                blocks += own
+                chained += tables
+        mixing = Mixing.UNKNOWN if blocks else Mixing.INDEPENDENT
+        most_entries = spare
+
+    _write_chained(writer, blocks, chained, most_entries)
+    chained_steps = len(writer)
+    for order, tables in whole:
+        if writer.block(order, tables, math.inf, math.inf) < factors.floor:
+            raise ImpossibleEvidence
+    for table in factors.forward:
+        writer.look_up(max(table.scope), table)
+    sweep = writer.finish()
+
+    def over_slots(variables: set[int]) -> Flags:
+        return np.repeat(np.isin(np.arange(len(sizes)), list(variables)), sizes)
+
+    moving = set(variables_of(chained))
+    slots = _slots_of_states(problem, factors, slot_start)[problem.target_states]
+    return Plan(
+        sweep=sweep,
+        warm_up=replace(sweep, steps=sweep.steps[:chained_steps]),
+        starter=starter_for(factors, chained, budget),
+        mixing=mixing,
+        block_sizes=(*map(len, blocks), *(len(order) for order, _ in whole)),
+        forward_count=len(factors.forward),
+        chained=over_slots(moving),
+        held=over_slots(held),
+        exposed=over_slots(_with_descendants(moving, factors)),
+        possible=factors.possible[problem.target_states],
+        tallied=slots >= 0,
+        slots=slots[slots >= 0],
+        target_start=problem.target_start,
+    )
+
+
+def _widest(tables: list[Table], floor: float) -> int:
+    """A block has to be wide enough to hold a table with zeros whole, or no chain can cross that table."""
+    hard = [table.values.size for table in tables if table.values.min() < floor]
+    return max(_WIDEST, min(max(hard, default=0), _WIDEST_WORKED_OUT))
+
+
+def _write_chained(writer: Writer, blocks: list[Block], tables: list[Table], most_entries: int) -> None:
+    holding: dict[int, list[int]] = {}
+    for place, table in enumerate(tables):
+        for variable in table.scope:
+            holding.setdefault(variable, []).append(place)
+    for block in blocks:
+        touching = sorted({place for variable in block for place in holding[variable]})
+        writer.block(block, [tables[place] for place in touching], _WIDEST_WORKED_OUT, most_entries)
+
+
+def _with_descendants(variables: set[int], factors: Factors) -> set[int]:
+    reached = set(variables)
+    for table in factors.forward:
+        if not reached.isdisjoint(table.scope):
+            reached.add(max(table.scope))
+    return reached
+
+
+def _slots_of_states(problem: Problem, factors: Factors, slot_start: Ints) -> Ints:
+    """Over all the model's states, each one's slot, or -1."""
+    model = problem.model
+    first_slot = np.full(len(model), -1)
+    first_slot[list(factors.origin)] = slot_start[:-1]
+    first_slot = np.repeat(first_slot, model.sizes)
+    earlier = np.cumsum(factors.possible) - factors.possible
+    within = earlier - np.repeat(earlier[model.state_start[:-1]], model.sizes)
+    return np.where(factors.possible & (first_slot >= 0), first_slot + within, -1)

@@ -1,0 +1,101 @@
+"""Gibbs sampling as the driver sees it: each block of draws is a group of fresh chains, longer than the last."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sampleworth.network.problem import Problem
+from sampleworth.runtime.budget import Budget
+from sampleworth.sampling.gibbs.chains import MOST_CHAINS, States, advance, bytes_per_chain
+from sampleworth.sampling.gibbs.plan import Mixing, Plan, plan_for
+from sampleworth.sampling.gibbs.summary import summary_of
+from sampleworth.sampling.gibbs.tally import Moments, Tally, moments_of
+from sampleworth.sampling.gibbs.textbook import MIXING_SWEEPS
+from sampleworth.sampling.sampler import Summary
+from sampleworth.sampling.streams import Stream, stream
+
+_FIRST_BLOCK = 1024
+_LEAST_BLOCK = 128
+_CHAINS, _LEAST_CHAINS = 16, 4
+_MOST_BYTES = 64 << 20
+_CACHE_BYTES = 4 << 20
+_MOST_REPAIRS = 100
+# The counted time of a full block. Only chains of unknown mixing gain from being long.
+_NANOSECONDS = {Mixing.INDEPENDENT: 0.1e9, Mixing.PROVED: 0.1e9, Mixing.UNKNOWN: 1.5e9}
+
+
+@dataclass(frozen=True, eq=False)
+class Gibbs:
+    """A plan, with the most draws in a block and the most chains that fit in memory."""
+
+    plan: Plan
+    largest_block: int
+    most_chains: int
+
+    def block_size(self, block: int) -> int:
+        """Blocks double until they reach the largest."""
+        return min(_FIRST_BLOCK << min(block, 40), self.largest_block)
+
+    def draw(self, seed: int, block: int, draws: int) -> Tally:
+        """Start a group of chains, warm them up, and tally the rest of their sweeps."""
+        plan, random, size = self.plan, stream(seed, block), self.block_size(block)
+        if plan.mixing is Mixing.INDEPENDENT:
+            return self._independent(draws, random)
+        # A short last block has fewer chains rather than shorter ones.
+        full = min(self.most_chains, self._chains(size))
+        wanted = min(draws, max(math.ceil(full * draws / size), 1 if block else _LEAST_CHAINS))
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(block, 1)))
+        state = plan.starter.find(plan.warm_up, wanted, min(_MOST_REPAIRS, size // full), random, rng)
+        if not state.size:
+            return Tally(draws, wanted)
+        # The chains that did start share all the draws. What does not divide evenly is more warm-up.
+        chains = state.shape[1]
+        length, extra = divmod(draws, chains)
+        if extra:
+            some = state[:, :extra].copy()
+            advance(plan.warm_up, some, random, 1)
+            state[:, :extra] = some
+        proved = plan.mixing is Mixing.PROVED
+        warm_up = min(length // 2, max(MIXING_SWEEPS, length // 16)) if proved else length // 4
+        advance(plan.warm_up, state, random, warm_up)
+        moments = self._kept(state, random, length - warm_up, chains * warm_up + extra)
+        return Tally(draws, wanted - chains, {0 if proved else round(math.log2(draws / wanted)): moments})
+
+    def summarise(self, tally: Tally, level: float) -> Summary:
+        """Judge the chains so far."""
+        return summary_of(self.plan, tally, level)
+
+    def _chains(self, size: int) -> int:
+        """More chains vectorise better, but not at the price of short ones."""
+        if self.plan.mixing is Mixing.PROVED:
+            return min(max(size // 128, _CHAINS), MOST_CHAINS)
+        return _CHAINS if size < 1 << 16 else 2 * _CHAINS
+
+    def _independent(self, draws: int, random: Stream) -> Tally:
+        tally, lanes = Tally(draws), min(self.most_chains, draws)
+        for chains, length in ((lanes, draws // lanes), (draws % lanes, 1)):
+            if chains:
+                state = np.zeros((self.plan.starter.sizes.size, chains), dtype=np.uint32)
+                tally += Tally(0, 0, {0: self._kept(state, random, length, 0)})
+        return tally
+
+    def _kept(self, state: States, random: Stream, length: int, warm_up: int) -> Moments:
+        halves = length // 2, length - length // 2
+        first, squares = advance(self.plan.sweep, state, random, halves[0])
+        second, later_squares = advance(self.plan.sweep, state, random, halves[1])
+        return moments_of(warm_up, halves, first, second, squares + later_squares)
+
+
+def build(problem: Problem, budget: Budget, seed: int) -> Gibbs:
+    """Plan the sweep. The plan is the same for every seed."""
+    plan = plan_for(problem, budget)
+    each = bytes_per_chain(plan.sweep, plan.starter.sizes.size)
+    in_cache = max(2 * _CHAINS, _CACHE_BYTES // each)
+    most_chains = max(_LEAST_CHAINS, min(MOST_CHAINS, in_cache, min(_MOST_BYTES, budget.memory // 4) // each))
+    affordable = max(_LEAST_BLOCK, _NANOSECONDS[plan.mixing] / (plan.sweep.nanoseconds + 10))
+    return Gibbs(plan, _power_of_two(affordable), _power_of_two(most_chains))
+
+
+def _power_of_two(most: float) -> int:
+    return 1 << (int(most).bit_length() - 1)

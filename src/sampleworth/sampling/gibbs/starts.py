@@ -1,0 +1,85 @@
+"""Starts that satisfy the evidence and lie apart.
+
+Half the chains start from a forward draw, which finds what the prior favours, and half from uniform noise, which finds
+what it hides. Sweeps then repair broken tables. A chain that stays broken has those tables' variables shaken, as in
+WalkSAT (Selman, Kautz and Cohen 1994).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sampleworth.network.model import starts
+from sampleworth.runtime.arrays import Flags, Ints
+from sampleworth.runtime.budget import Budget
+from sampleworth.sampling.gibbs.chains import States, advance
+from sampleworth.sampling.gibbs.factors import Factors, Table
+from sampleworth.sampling.gibbs.program import Program, Writer
+from sampleworth.sampling.streams import Stream
+
+
+@dataclass(frozen=True, eq=False)
+class Zeros:
+    """The tables that rule some states out, laid end to end. Each has a run of `members` with their `strides`."""
+
+    is_zero: Flags
+    table_start: Ints
+    members: Ints
+    strides: Ints
+    member_start: Ints
+
+    def broken(self, state: States) -> Flags:
+        """For each table and chain, whether the chain sits on a zero."""
+        if not self.members.size:
+            return np.zeros((0, state.shape[1]), dtype=np.bool_)
+        offsets = np.add.reduceat(state[self.members] * self.strides[:, None], self.member_start[:-1])
+        found: Flags = self.is_zero[offsets + self.table_start[:-1, None]]
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Starter:
+    """What the search needs: the variables' sizes, a forward draw, and the zeros to keep off."""
+
+    sizes: Ints
+    forward: Program
+    zeros: Zeros
+
+    def find(self, sweep: Program, chains: int, rounds: int, stream: Stream, rng: np.random.Generator) -> States:
+        """Starts for up to `chains` chains, after at most `rounds` sweeps of repair."""
+        state = np.zeros((self.sizes.size, chains), dtype=np.uint32)
+        advance(self.forward, state, stream, 1)
+        state[:, 1::2] = rng.integers(self.sizes[:, None], size=state[:, 1::2].shape)
+        members, counts = self.zeros.members, np.diff(self.zeros.member_start)
+        for attempt in range(rounds):
+            broken = self.zeros.broken(state)
+            if not broken.any():
+                break
+            if attempt % 2 == 0:
+                places, shaken = np.nonzero(np.repeat(broken, counts, axis=0))
+                state[members[places], shaken] = rng.integers(self.sizes[members[places]])
+            advance(sweep, state, stream, 1)
+        return np.ascontiguousarray(state[:, ~self.zeros.broken(state).any(axis=0)])
+
+
+def starter_for(factors: Factors, logs: Sequence[Table], budget: Budget) -> Starter:
+    """Prepare the search for the variables of some of the core's tables."""
+    ending_at: dict[int, list[Table]] = {}
+    for table in logs:
+        for variable in table.scope:
+            ending_at.setdefault(variable, [])
+        ending_at[max(table.scope)].append(table)
+    writer = Writer(factors.sizes, {}, budget)
+    for variable in sorted(ending_at):
+        writer.weigh(variable, ending_at[variable])
+    hard = [table for table in logs if table.values.min() < factors.floor]
+    strides = [np.cumprod((1, *table.values.shape[:0:-1]))[::-1] for table in hard]
+    zeros = Zeros(
+        np.concatenate([np.zeros(0, np.bool_), *(table.values < factors.floor for table in hard)], axis=None),
+        starts([table.values.size for table in hard]),
+        np.array([variable for table in hard for variable in table.scope], dtype=np.int64),
+        np.concatenate([np.zeros(0, np.int64), *strides]),
+        starts([len(table.scope) for table in hard]),
+    )
+    return Starter(np.array(factors.sizes, dtype=np.int64), writer.finish(), zeros)

@@ -1,0 +1,131 @@
+"""Turn a tally into estimates, and withhold the intervals that the chains cannot vouch for."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from sampleworth.diagnostics.intervals import with_certainties
+from sampleworth.results.doubt import Doubt
+from sampleworth.results.estimate import Estimates
+from sampleworth.results.spending import Spending
+from sampleworth.runtime.arrays import Floats
+from sampleworth.sampling.gibbs.health import Health, health_of
+from sampleworth.sampling.gibbs.plan import Mixing, Plan
+from sampleworth.sampling.gibbs.story import story_of
+from sampleworth.sampling.gibbs.tally import Moments, Tally
+from sampleworth.sampling.gibbs.textbook import MIXING_SWEEPS
+from sampleworth.sampling.sampler import Summary
+
+_LEAST_KEPT = 30
+_LEAST_CHAINS = {Mixing.PROVED: 4, Mixing.UNKNOWN: 12}
+_LEAST_LENGTH = {Mixing.PROVED: MIXING_SWEEPS, Mixing.UNKNOWN: 32}
+_MOST_R_HAT = 1.05
+_MOST_DRIFT = 5.0
+_STILL = 1e-9
+
+
+def summary_of(plan: Plan, tally: Tally, level: float) -> Summary:
+    """A doubt about mixing withholds only the targets that depend on the chains' state."""
+    moments = tally.pooled()
+    if moments is None:
+        doubt = Doubt(
+            "no-start",
+            f"None of {tally.unstarted:,} chains found a start that satisfies the evidence, which may be impossible. "
+            "Use the method exact or guided.",
+        )
+        return Summary(Estimates.unknown(plan.possible.size), None, 0.0, (doubt,), Spending((doubt.message,)))
+
+    health = health_of(moments, independent=plan.mixing is Mixing.INDEPENDENT)
+    memory = float(health.memory[plan.chained].max(initial=1.0))
+    tries = np.where(plan.exposed, moments.kept / memory, moments.kept)
+    doubts = _too_short(plan, moments, tally)
+    unsure = np.full(plan.exposed.size, moments.kept < _LEAST_KEPT or health.freedom < 2) | plan.exposed
+    if not doubts and plan.mixing is Mixing.UNKNOWN:
+        doubts = _not_mixed(plan, moments, health)
+    unsure &= bool(doubts)
+    # Chains that may not have mixed are worth one draw each at most.
+    most_ess = np.where(unsure, moments.chains if plan.mixing is Mixing.UNKNOWN else tries, np.inf)
+    value, low, high, error, ess = _intervals(health, tries, level)
+    columns = value, *(np.where(unsure, np.nan, own) for own in (low, high, error)), np.minimum(ess, most_ess)
+
+    marginals = with_certainties(
+        Estimates(*(_over_targets(plan, own) for own in columns)), plan.possible, plan.target_start
+    )
+    least = float(np.nanmin(marginals.ess)) if plan.slots.size else moments.kept / memory
+    story = story_of(plan, tally, moments, health)
+    return Summary(marginals, None, least, doubts if marginals.withheld else (), Spending(story))
+
+
+def _over_targets(plan: Plan, over_slots: Floats) -> Floats:
+    spread = np.zeros(plan.possible.size)
+    spread[plan.tallied] = over_slots[plan.slots]
+    return spread
+
+
+def _intervals(health: Health, tries: Floats, level: float) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Value, low, high, error and ESS, where the run had `tries` independent chances to meet a rare state.
+
+    Conditional probabilities can look steady only because a rare state of their neighbours has not come up. Were the
+    truth d above the mean, states that tally 1 would have to add d(1 - mean) to one sweep's variance, so each bound
+    solves d² = t²(variance + d·room / tries). For tallies of 0 and 1 this is close to Wilson's interval.
+    """
+    mean, t = health.mean, float(stdtrit(max(health.freedom, 1.0), (1 + level) / 2))
+
+    def reach(room: Floats) -> Floats:
+        pull = t * t * room / tries / 2
+        distance: Floats = pull + np.sqrt(pull**2 + t * t * health.variance)
+        return distance
+
+    squared_error, plain = health.variance + tries**-2.0, mean * (1 - mean)
+    # The allowance for unseen states alone does not make a run worth less than its tries.
+    measured = np.divide(plain, health.variance, out=tries.copy(), where=health.variance > 0)
+    ess = np.maximum(plain / squared_error, np.minimum(tries, np.where(plain > 0, measured, tries)))
+    low, high = np.maximum(mean - reach(mean), 0.0), np.minimum(mean + reach(1 - mean), 1.0)
+    return mean, low, high, np.sqrt(squared_error), ess
+
+
+def _too_short(plan: Plan, moments: Moments, tally: Tally) -> tuple[Doubt, ...]:
+    if plan.mixing is Mixing.INDEPENDENT:
+        if moments.kept >= _LEAST_KEPT:
+            return ()
+        seen = f"The run has {moments.kept:,} of the {_LEAST_KEPT} sweeps that an interval needs."
+    else:
+        chains, length = _LEAST_CHAINS[plan.mixing], _LEAST_LENGTH[plan.mixing]
+        if moments.chains >= chains and moments.kept >= length * moments.chains:
+            return ()
+        seen = (
+            f"An interval needs {chains} chains of {length} sweeps after warm-up, and the run has "
+            f"{moments.chains:,} of {moments.kept // moments.chains:,}."
+        )
+        if tally.unstarted:
+            seen += f" Another {tally.unstarted:,} found no start that satisfies the evidence."
+    return (Doubt("chains-too-short", f"{seen} Allow more draws."),)
+
+
+def _not_mixed(plan: Plan, moments: Moments, health: Health) -> tuple[Doubt, ...]:
+    doubts = []
+    if (r_hat := health.r_hat[plan.chained].max()) > _MOST_R_HAT:
+        size = f"{r_hat:.3f}" if r_hat < 100 else "over 100"
+        doubts.append(
+            Doubt(
+                "chains-disagree",
+                f"The {moments.chains:,} chains disagree: split R-hat is {size}, and should be under {_MOST_R_HAT}. "
+                "Allow more draws, or use the method exact or guided.",
+            )
+        )
+    elif (drift := health.drift[plan.chained].max()) > _MOST_DRIFT:
+        doubts.append(
+            Doubt(
+                "chains-drift",
+                f"The chains are still moving away from their starts: their halves differ by {drift:.1f} standard "
+                "errors. Allow more draws, or use the method exact or guided.",
+            )
+        )
+    if still := int(np.count_nonzero(health.mean[plan.held] > 1 - _STILL)):
+        doubts.append(
+            Doubt(
+                "chains-stuck",
+                f"In {moments.kept:,} sweeps, {still:,} of the variables that join the blocks never had a chance to "
+                "move, so the chains may all be missing the same states. Use the method exact or guided.",
+            )
+        )
+    return tuple(doubts)
