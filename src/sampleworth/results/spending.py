@@ -35,14 +35,14 @@ class Spending:
         return " ".join(self.story)
 
 
-def spending_blocks(spending: Spending) -> list[Text | Table]:
+def spending_blocks(spending: Spending, heading: str = "Where did my draws go?") -> list[Text | Table]:
     """The story, and the weights behind it."""
     rows = [
         [band_text(band), f"{band.draws:,}", percent(band.weight_share), percent(band.squared_share)]
         for band in spending.bands
     ]
     table = Table(["weight", "draws", "share of weight", "share of squared weight"], rows)
-    return [Text(f"Where did my draws go? {spending}"), *([table] if rows else [])]
+    return [Text(f"{heading} {spending}"), *([table] if rows else [])]
 
 
 def band_text(band: WeightBand) -> str:

@@ -1,0 +1,135 @@
+"""Take a posed question through one method to its `Answer`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sampleworth.api.choice import build_sampler, choose_sampler, exact_obstacle
+from sampleworth.api.conflict import naming_conflicts
+from sampleworth.api.shortfall import shortfall
+from sampleworth.errors import TooExpensive
+from sampleworth.exact import engine
+from sampleworth.exact.enumeration import enumerate_states
+from sampleworth.exact.posterior import Posterior
+from sampleworth.network.question import Question
+from sampleworth.render.digits import percent
+from sampleworth.results.answer import Answer
+from sampleworth.results.doubt import Doubt
+from sampleworth.results.estimate import Estimate, Estimates, exactly
+from sampleworth.runtime.budget import Budget, format_bytes
+from sampleworth.sampling.driver import Goal, Run, drive
+from sampleworth.sampling.moments import cheap_sum
+from sampleworth.sampling.sampler import Sampler
+
+Progress = Callable[[Answer], object]
+_REPORT_SECONDS = 0.1
+# Under `auto`, an exact run that overruns its price is given up with this share of the time left for sampling.
+_SAMPLING_RESERVE = 0.2
+
+
+def answer_question(
+    question: Question, method: str, goal: Goal, budget: Budget, seconds: float, progress: Progress | None
+) -> Answer:
+    """`seconds` is what the budget's clock began with."""
+    job = _Job(question, goal, progress)
+    if progress is not None:
+        budget = replace(budget, report=lambda activity, done: job.report_activity(method, activity, done))
+    problem = question.problem
+    with naming_conflicts(question, budget):
+        if method == "enumeration":
+            return job.exact(method, enumerate_states(problem, budget))
+        if method == "exact":
+            return job.exact(method, engine.solve(problem, budget))
+        if method != "auto":
+            return job.sampled(method, build_sampler(method, problem, budget, goal.seed), budget)
+        hurried = replace(budget, deadline=budget.deadline - _SAMPLING_RESERVE * min(seconds, 1e9))
+        try:
+            plan = engine.plan(problem, hurried, effort=min(seconds, 1e9) / 4)
+            obstacle = exact_obstacle(plan, budget.memory, seconds)
+            if obstacle is None:
+                reason = f"The exact answer fits: it needs {format_bytes(plan.bytes)}."
+                return job.exact("exact", engine.run(plan, problem, hurried), reason)
+        except TooExpensive:
+            obstacle = "The exact answer was taking longer than its price, and was given up."
+        method, sampler, reason = choose_sampler(problem, budget, goal.seed)
+        return job.sampled(method, sampler, budget, f"{obstacle} {reason}")
+
+
+@dataclass
+class _Job:
+    """One question while it is being answered."""
+
+    question: Question
+    goal: Goal
+    progress: Progress | None
+    started: float = field(default_factory=time.perf_counter)
+    reported: float = field(default_factory=time.perf_counter)
+
+    def exact(self, method: str, posterior: Posterior, reason: str | None = None) -> Answer:
+        return self._answer(
+            method, Estimates.exact(posterior.marginals), exactly(posterior.log10_evidence), reason=reason
+        )
+
+    def sampled(self, method: str, sampler: Sampler[Any], budget: Budget, reason: str | None = None) -> Answer:
+        checked = False
+
+        def watch(run: Run) -> None:
+            nonlocal checked
+            if not checked and not run.summary.ess:
+                # Raises when the evidence is impossible, rather than drawing in vain until the deadline.
+                cheap_sum(replace(self.question.problem, targets=()), budget)
+            checked = True
+            if self.progress is not None:
+                self.progress(self._from_run(method, run, reason))
+
+        return self._from_run(method, drive(sampler, self.goal, budget, watch), reason)
+
+    def report_activity(self, method: str, activity: str, done: float | None) -> None:
+        """Before any number is known, the answer so far says what is being done."""
+        if self.progress is None or time.perf_counter() < self.reported + _REPORT_SECONDS:
+            return
+        self.reported = time.perf_counter()
+        doubt = Doubt(
+            "unfinished", f"Still {activity}" + ("." if done is None else f": {percent(round(done, 2))} done.")
+        )
+        nothing = Estimates.unknown(self.question.problem.target_start[-1])
+        self.progress(self._answer(method, nothing, Estimate(None), ess=0.0, doubts=(doubt,)))
+
+    def _from_run(self, method: str, run: Run, reason: str | None) -> Answer:
+        summary = run.summary
+        needed, doubts = shortfall(run, self.goal, method)
+        return self._answer(
+            method,
+            summary.marginals,
+            summary.log10_evidence,
+            ess=float(summary.ess),
+            draws=run.draws,
+            stopped=run.stopped,
+            draws_needed=needed,
+            doubts=(*summary.doubts, *doubts),
+            reason=reason,
+            why=summary.spending,
+            _trace=run.trace,
+        )
+
+    def _answer(self, method: str, estimates: Estimates, evidence: Estimate | None, **rest: Any) -> Answer:
+        return Answer(
+            method=method,
+            log10_evidence=evidence and evidence_as_given(evidence, self.question),
+            level=self.goal.level,
+            seed=self.goal.seed,
+            seconds=time.perf_counter() - self.started,
+            _question=self.question,
+            _estimates=estimates,
+            **rest,
+        )
+
+
+def evidence_as_given(evidence: Estimate, question: Question) -> Estimate:
+    """Put back the scale that was taken out of the likelihoods."""
+    value, low, high = (
+        None if number is None else float(number) + question.log10_scale
+        for number in (evidence.value, evidence.low, evidence.high)
+    )
+    return replace(evidence, value=value, low=low, high=high)

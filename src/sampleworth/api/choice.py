@@ -1,0 +1,61 @@
+"""`auto`: the exact answer when it fits, and otherwise the sampler that suits the evidence.
+
+Every choice here is made from counts, so that it repeats.
+"""
+
+from typing import Any
+
+from sampleworth.exact.engine import Plan
+from sampleworth.network.problem import Problem
+from sampleworth.render.digits import duration, percent
+from sampleworth.runtime.budget import Budget, format_bytes
+from sampleworth.sampling.sampler import Sampler
+
+SAMPLERS = ("rejection", "weighting", "gibbs", "guided")
+METHODS = ("auto", "exact", "enumeration", *SAMPLERS)
+
+# The exact answer may be priced at this share of `seconds`, which leaves room for a slower machine.
+_EXACT_SHARE = 0.5
+# A guided draw costs as much as some tens of weighted ones, so weighting wins when its draws are worth this much.
+_LEAST_WORTH = 0.03
+_PILOT_DRAWS = 8_192
+
+
+def exact_obstacle(plan: Plan, memory: int, seconds: float) -> str | None:
+    """Why the exact answer is not affordable, or None when it is."""
+    if plan.bytes > memory:
+        return f"The exact answer needs {format_bytes(plan.bytes)}, and `memory` is {format_bytes(memory)}."
+    if plan.seconds > _EXACT_SHARE * seconds:
+        return f"The exact answer would take about {duration(plan.seconds)}, and `seconds` is {seconds:g}."
+    return None
+
+
+def build_sampler(method: str, problem: Problem, budget: Budget, seed: int) -> Sampler[Any]:
+    """The sampler of this name. Only its own kernels are loaded."""
+    if method == "gibbs":
+        from sampleworth.sampling.gibbs.sampler import build as build_gibbs
+
+        return build_gibbs(problem, budget, seed)
+    if method == "guided":
+        from sampleworth.sampling.guided.sampler import build as build_guided
+
+        return build_guided(problem, budget, seed)
+    from sampleworth.sampling.weighting.sampler import build_rejection, build_weighting
+
+    return build_rejection(problem, budget) if method == "rejection" else build_weighting(problem, budget)
+
+
+def choose_sampler(problem: Problem, budget: Budget, seed: int) -> tuple[str, Sampler[Any], str]:
+    """A method, its sampler, and the reason. A pilot run can rule weighting out, but only a forecast rules it in."""
+    from sampleworth.sampling.weighting.sampler import build_weighting, unchecked
+
+    pilot = unchecked(problem)
+    worth = pilot.summarise(pilot.draw(0, 0, _PILOT_DRAWS), 0.95).ess / _PILOT_DRAWS
+    finding = f"In a pilot run a weighted draw was worth {percent(worth)} of a posterior draw"
+    if worth >= _LEAST_WORTH:
+        weighting = build_weighting(problem, budget)
+        worth = weighting.moments.worth if weighting.moments else float(not weighting.program.weighs)
+        finding = f"A weighted draw is forecast to be worth {percent(worth)} of a posterior draw"
+        if worth >= _LEAST_WORTH:
+            return "weighting", weighting, f"{finding}, so weighting was chosen."
+    return "guided", build_sampler("guided", problem, budget, seed), f"{finding}, so the guided sampler was chosen."

@@ -1,0 +1,55 @@
+"""`compare`: the exact answer beside every sampler, on one budget of draws."""
+
+from typing import Any
+
+from sampleworth.api.answering import Progress, answer_question
+from sampleworth.api.choice import SAMPLERS
+from sampleworth.errors import TooExpensive
+from sampleworth.network.network import Network
+from sampleworth.network.question import Given, Targets, pose
+from sampleworth.results.answer import Answer
+from sampleworth.results.comparison import Comparison
+from sampleworth.results.doubt import Doubt
+from sampleworth.runtime.budget import budget_of, positive, whole
+from sampleworth.sampling.driver import Goal
+
+
+def compare(
+    network: Network,
+    targets: Targets = None,
+    *,
+    given: Given = None,
+    do: Given = None,
+    draws: int = 100_000,
+    seconds: float = 60,
+    memory: int | str = "2GB",
+    level: float = 0.95,
+    seed: int = 0,
+    workers: int | None = None,
+    executor: Any = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Answer one question exactly and with each sampler. The options are those of `query`; `seconds` is per method.
+
+    A method that does not fit `memory` or `seconds` is left out, with a doubt. Ctrl-C keeps the answers so far.
+    """
+    goal = Goal(draws=whole("draws", draws), level=positive("level", level, below=1), seed=whole("seed", seed, least=0))
+    question = pose(network, targets, given, do)
+    answers: dict[str, Answer] = {}
+    doubts, stopped = [], None
+    for method in ("exact", *SAMPLERS):
+        budget = budget_of(memory=memory, seconds=seconds, workers=workers, executor=executor)
+        try:
+            answers[method] = answer_question(question, method, goal, budget, seconds, progress)
+            if answers[method].stopped == "interrupt":
+                raise KeyboardInterrupt
+        except TooExpensive as refusal:
+            doubts.append(Doubt("method-left-out", f"There is no {method} answer to compare. {refusal}"))
+        except KeyboardInterrupt:
+            if not answers:
+                raise
+            stopped = "interrupt"
+            break
+    if not answers:
+        raise TooExpensive(doubts[-1].message)
+    return Comparison(answers=answers, doubts=tuple(doubts), stopped=stopped, _question=question)

@@ -1,0 +1,67 @@
+"""`query`: the posterior of some variables, and what it is worth."""
+
+import warnings
+from typing import Any
+
+from sampleworth.api.answering import Progress, answer_question
+from sampleworth.api.choice import METHODS
+from sampleworth.errors import SampleworthError, UnreliableWarning, suggest
+from sampleworth.network.network import Network
+from sampleworth.network.question import Given, Targets, pose
+from sampleworth.results.answer import Answer
+from sampleworth.runtime.budget import budget_of, positive, whole
+from sampleworth.sampling.driver import Goal
+
+DEFAULT_PRECISION = 0.005
+
+
+def query(
+    network: Network,
+    targets: Targets = None,
+    *,
+    given: Given = None,
+    do: Given = None,
+    method: str = "auto",
+    precision: float | None = None,
+    ess: float | None = None,
+    draws: int | None = None,
+    seconds: float = 60,
+    memory: int | str = "2GB",
+    level: float = 0.95,
+    seed: int = 0,
+    workers: int | None = None,
+    executor: Any = None,
+    progress: Progress | None = None,
+) -> Answer:
+    """The posterior of each target (by default, of every unobserved variable), and log10 P(evidence).
+
+    `given` maps a variable to a state, a set of states, or a likelihood for each state; `do` maps one to the state
+    that it is forced into. `method` is auto, exact, enumeration, rejection, weighting, gibbs or guided.
+
+    A sampler stops at whichever comes first of `precision` (0.005 unless `ess` or `draws` is given), `ess`, `draws`
+    and `seconds`, or on Ctrl-C. `progress` is called with the answer so far. The same `seed` gives the same digits on
+    any `workers` or `executor`.
+
+    Raises `ImpossibleEvidence`, or `TooExpensive` when an exact method does not fit `memory` or `seconds`. Warns with
+    `UnreliableWarning` when an interval is withheld.
+    """
+    if method not in METHODS:
+        raise SampleworthError(f"There is no method {method!r}. {suggest(method, METHODS)}")
+    if progress is not None and not callable(progress):
+        raise SampleworthError(f"`progress` is {progress!r}. Give a function that takes the answer so far.")
+    if precision is None and ess is None and draws is None:
+        precision = DEFAULT_PRECISION
+    goal = Goal(
+        precision=None if precision is None else positive("precision", precision, below=1),
+        ess=None if ess is None else positive("ess", ess, below=1e18),
+        draws=None if draws is None else whole("draws", draws),
+        level=positive("level", level, below=1),
+        seed=whole("seed", seed, least=0),
+    )
+    seconds = positive("seconds", seconds)
+    budget = budget_of(memory=memory, seconds=seconds, workers=workers, executor=executor)
+    answer = answer_question(pose(network, targets, given, do), method, goal, budget, seconds, progress)
+    if answer.verdict == "unreliable":
+        reasons = " ".join(doubt.message for doubt in answer.doubts)
+        warnings.warn(f"Do not rely on this answer. {reasons}", UnreliableWarning, stacklevel=2)
+    return answer

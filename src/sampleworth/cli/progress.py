@@ -1,0 +1,60 @@
+"""A bar on standard error that shows what a run is worth so far. It appears only on a terminal, after a wait."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from sampleworth.render.digits import count, supported
+
+if TYPE_CHECKING:
+    from sampleworth.results.answer import Answer
+
+_QUIET_SECONDS = 0.3
+
+
+@contextmanager
+def live_progress(
+    *, seconds: float, precision: float | None = None, ess: float | None = None, draws: int | None = None
+) -> Iterator[Callable[["Answer"], None] | None]:
+    """Yield the `progress` option for a run with these goals."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started = time.monotonic()
+    with ExitStack() as stack:
+        bar: Any = None
+
+        def update(answer: "Answer") -> None:
+            nonlocal bar
+            if time.monotonic() < started + _QUIET_SECONDS:
+                return
+            bar = bar or stack.enter_context(_bar())
+            shares = [answer.seconds / seconds, answer.draws / draws if draws else 0]
+            if answer.precision:
+                shares += [
+                    (precision / answer.precision) ** 2 if precision else 0,
+                    (answer.ess or 0) / ess if ess else 0,
+                ]
+            bar.update(bar.task_ids[0], completed=max(shares), description=progress_text(answer))
+
+        yield update
+
+
+def progress_text(answer: "Answer") -> str:
+    """A run's worth in one line."""
+    if not answer.draws:
+        return answer.doubts[0].message
+    error = "no interval yet" if answer.precision is None else f"±{supported(answer.precision, None)}"
+    return f"{answer.method}: ESS {count(answer.ess)} from {answer.draws:,} draws, {error}"
+
+
+def _bar() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("", total=1)
+    return bar

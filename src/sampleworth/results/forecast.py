@@ -1,0 +1,123 @@
+"""What a query will be worth, known before any draw."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+from sampleworth.network.question import Question, word_finding
+from sampleworth.render.digits import count, duration, power_of_ten
+from sampleworth.render.view import Table, Text, View
+from sampleworth.results.answer import question_title
+from sampleworth.results.doubt import Doubt, doubt_blocks
+from sampleworth.results.result import Result
+from sampleworth.runtime.budget import format_bytes
+
+_MOST_TARGETS = 10
+
+
+@dataclass(frozen=True)
+class SamplerForecast:
+    """The overall ESS, the draws that reach the precision, and each target's worth: the least among its states."""
+
+    ess: float | None
+    draws_needed: float | None
+    targets: Mapping[str, float | None]
+
+
+@dataclass(frozen=True)
+class ExactPrice:
+    """The memory and rough time of the exact answer, and whether `auto` would pay them."""
+
+    bytes: int
+    seconds: float
+    affordable: bool
+
+    def __str__(self) -> str:
+        return f"{format_bytes(self.bytes)} and about {duration(max(self.seconds, 1e-3))}"
+
+
+@dataclass(frozen=True)
+class FindingStep:
+    """Each sampler's ESS once the findings on `variables` have joined all earlier ones."""
+
+    variables: tuple[str, ...]
+    rejection: float | None
+    weighting: float | None
+    estimated: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Forecast(Result):
+    """What `draws` will be worth, and what `precision` will cost."""
+
+    draws: int
+    precision: float
+    level: float
+    rejection: SamplerForecast
+    weighting: SamplerForecast
+    exact: ExactPrice
+    log10_evidence: float | None
+    findings: tuple[FindingStep, ...]
+    doubts: tuple[Doubt, ...]
+    _question: Question
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as `--json` prints it."""
+        return {
+            "draws": self.draws,
+            "precision": self.precision,
+            "level": self.level,
+            **self._question.to_dict(),
+            "log10_evidence": self.log10_evidence,
+            "rejection": asdict(self.rejection),
+            "weighting": asdict(self.weighting),
+            "exact": asdict(self.exact),
+            "findings": [{**asdict(step), "variables": list(step.variables)} for step in self.findings],
+            "doubts": [doubt.to_dict() for doubt in self.doubts],
+        }
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "variable": list(self.weighting.targets),
+            "rejection": list(self.rejection.targets.values()),
+            "weighting": list(self.weighting.targets.values()),
+        }
+
+    def _view(self) -> View:
+        both = (self.rejection, self.weighting)
+        worst = sorted(self.weighting.targets, key=lambda name: self.weighting.targets[name] or float("inf"))
+        rows = [
+            [f"ESS of {self.draws:,} draws", *(count(own.ess) for own in both)],
+            *([f"worth for {name}", *(count(own.targets[name]) for own in both)] for name in worst[:_MOST_TARGETS]),
+            [f"draws needed for ±{self.precision:g}", *(count(own.draws_needed) for own in both)],
+        ]
+        blocks: list[Text | Table] = [Table(["", "rejection", "weighting"], rows)]
+        if len(worst) > _MOST_TARGETS:
+            blocks.append(Text(f"These are the {_MOST_TARGETS} worst served of {len(worst):,} targets.", "note"))
+        if self.findings:
+            steps = [[self._label(step), count(step.rejection), count(step.weighting)] for step in self.findings]
+            blocks.append(Table(["finding", "rejection", "weighting"], steps, title="ESS as each finding is added"))
+            blocks += self._collapse()
+        choice = "so `auto` will give it" if self.exact.affordable else "so `auto` will sample"
+        blocks.append(Text(f"The exact answer needs {self.exact}, {choice}."))
+        return View(f"Forecast for {question_title(self._question)}", [*blocks, *doubt_blocks(self.doubts)])
+
+    def _label(self, step: FindingStep) -> str:
+        first, *others = step.variables
+        label = word_finding(first, self._question.given[first]) + (f" and {len(others):,} more" if others else "")
+        return f"{label} (estimated)" if step.estimated else label
+
+    def _collapse(self) -> list[Text]:
+        worths = [self.draws, *(step.weighting for step in self.findings)]
+        drops = [
+            (before / after, self._label(step))
+            for (before, after), step in zip(pairwise(worths), self.findings, strict=True)
+            if before and after and len(step.variables) == 1
+        ]
+        if self.log10_evidence is None:
+            return []
+        text = f"P(evidence) is {power_of_ten(self.log10_evidence, 3)}."
+        if drops and (worst := max(drops))[0] >= 2:
+            text += f" {worst[1]} costs weighting the most: it divides the ESS by {count(worst[0])}."
+        return [Text(text)]

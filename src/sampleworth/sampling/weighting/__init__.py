@@ -1,0 +1,1 @@
+"""Likelihood weighting and rejection sampling: draw parents before children, then weigh by the evidence."""
