@@ -7,10 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from sampleworth.errors import suggest
 from sampleworth.formats.draft import Draft, Head
 from sampleworth.formats.numbers import Passage, whole_number
-from sampleworth.formats.rows import define_rows
+from sampleworth.formats.rows import define_rows, labelled
 from sampleworth.formats.scanner import LINE_STRING, SLASH_COMMENT, Dialect, Scanner
 from sampleworth.formats.source import Source, shown
 from sampleworth.network.network import Network
@@ -26,6 +25,7 @@ _PROPERTY = re.compile(
 _DISCRETE = re.compile(r"discrete\s*+(?:\[([^\]{]*+)\])?\s*+=?\s*+\{", re.IGNORECASE)
 _ITEM = re.compile(r'"([^"]*+)"|([^\s,|"]++)')
 _ENTRY = re.compile(r"(table|default)\b|(?=[-+.0-9])", re.IGNORECASE)
+_RUN_ON = re.compile(r"\)[^\n()]*+\n\s*+\(")
 _BODY = re.compile(r"(?=\()[^}]*+\}")
 
 
@@ -144,7 +144,8 @@ def _define(draft: Draft, block: _Block) -> None:
             return
         _entries(Scanner(Source(draft.source.name, body.text), _DIALECT, line=body.line), block)
     if "table" not in block.lists:
-        define_rows(draft, head, _keyed(draft, head, block.rows), block.lists.get("default"))
+        rows = labelled(draft, head, _keyed(draft.source, head, block.rows))
+        define_rows(draft, head, rows, block.lists.get("default"))
     elif block.rows:
         raise draft.source.error(head.line, f"{name} has both a 'table' and rows. Keep one or the other.")
     else:
@@ -165,23 +166,12 @@ def _family(source: Source, heading: Passage, known: Container[str]) -> list[str
     return names
 
 
-def _keyed(draft: Draft, head: Head, rows: list[Passage]) -> Iterator[tuple[int, Passage]]:
-    positions = [{state: place for place, state in enumerate(draft.states[name])} for name in head.parents]
+def _keyed(source: Source, head: Head, rows: list[Passage]) -> Iterator[tuple[list[str], Passage]]:
     for passage in rows:
-        key, closed, values = passage.text[1:].rpartition(")")
-        labels = _split(key, len(positions))
-        if not closed or len(labels) != len(positions) or (key.count(")") and "\n" in key):
-            raise draft.source.error(
-                passage.line,
-                f"a row of {head.name} needs {len(positions)} state(s) in parentheses, its numbers and a semicolon. "
-                "Correct it.",
-            )
-        row = 0
-        for parent, known, label in zip(head.parents, positions, labels, strict=True):
-            if label not in known:
-                raise draft.source.error(passage.line, f"{parent} has no state {shown(label)}. {suggest(label, known)}")
-            row = row * len(known) + known[label]
-        yield row, Passage(values, passage.line + key.count("\n"))
+        key, closed, values = passage.text[1:].rpartition(")")  # the last one, as bnlearn's bins look like (0_5]
+        if not closed or _RUN_ON.search(key):
+            raise source.error(passage.line, f"this row of {head.name} lacks a ')' or its semicolon. Add it.")
+        yield _split(key, len(head.parents)), Passage(values, passage.line + key.count("\n"))
 
 
 def _regular_rows(draft: Draft, head: Head, body: Passage) -> tuple[Floats, Callable[[int], int]] | None:

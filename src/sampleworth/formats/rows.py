@@ -1,11 +1,13 @@
 """Tables written one keyed row at a time, in any order, as in BIF and DSC."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from sampleworth.errors import suggest
 from sampleworth.formats.draft import Draft, Head
 from sampleworth.formats.numbers import Passage
+from sampleworth.formats.source import shown
 
 
 def define_rows(draft: Draft, head: Head, rows: Iterable[tuple[int, Passage]], default: Passage | None) -> None:
@@ -27,3 +29,20 @@ def define_rows(draft: Draft, head: Head, rows: Iterable[tuple[int, Passage]], d
     for row, values in listed.items():
         table[row] = values
     draft.define(head, table, lambda row: lines.get(row, default.line if default else head.line))
+
+
+def labelled(draft: Draft, head: Head, rows: Iterable[tuple[list[str], Passage]]) -> Iterator[tuple[int, Passage]]:
+    """Number the rows that are keyed by their parents' states."""
+    positions = [{state: place for place, state in enumerate(draft.states[name])} for name in head.parents]
+    for labels, passage in rows:
+        if len(labels) != len(positions):
+            raise draft.source.error(
+                passage.line,
+                f"{head.name} has {len(positions)} parent(s), but this row names {len(labels)} state(s). Correct it.",
+            )
+        row = 0
+        for parent, known, label in zip(head.parents, positions, labels, strict=True):
+            if label not in known:
+                raise draft.source.error(passage.line, f"{parent} has no state {shown(label)}. {suggest(label, known)}")
+            row = row * len(known) + known[label]
+        yield row, passage

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import os
 import zlib
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ MOST_BYTES = 256 << 20
 MOST_NESTING = 200
 _GZIP = b"\x1f\x8b"
 _SHOWN = 40
+# A network holds too few words to tell one code page from another, and is too full of signs to be judged as prose.
+_ENCODINGS = ("ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ def read_source(path: str | os.PathLike[str], most_bytes: int = MOST_BYTES) -> S
 def source_of(data: bytes, name: str, most_bytes: int = MOST_BYTES) -> Source:
     """The text of plain or gzipped bytes. `name` is only for messages."""
     from charset_normalizer import from_bytes
+    from charset_normalizer.utils import any_specified_encoding
 
     _check_size(name, len(data), most_bytes)
     if data.startswith(_GZIP):
@@ -69,10 +73,12 @@ def source_of(data: bytes, name: str, most_bytes: int = MOST_BYTES) -> Source:
         except (OSError, EOFError, zlib.error):
             raise FormatError(f"{name}: the gzip data is damaged or cut short. Get a fresh copy.") from None
         _check_size(f"{name}, once decompressed,", len(data), most_bytes)
-    decoded = from_bytes(data).best()
-    if decoded is None:
+    decoded = from_bytes(
+        data, cp_isolation=[any_specified_encoding(data) or "utf_8", *_ENCODINGS], threshold=math.inf
+    ).best()
+    if decoded is None or "\0" in str(decoded):
         raise FormatError(f"{name}: this is not a text file. Unpack it, or save it in a text format.")
-    text = str(decoded)
+    text = str(decoded).removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return Source(name, text, most_bytes)

@@ -1,0 +1,30 @@
+"""`sampleworth convert`."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import click
+
+from sampleworth.cli.options import network_argument
+from sampleworth.cli.output import prints_result
+
+if TYPE_CHECKING:
+    from sampleworth.network.network import Network
+    from sampleworth.results.result import Result
+
+
+@click.command("convert")
+@network_argument
+@click.argument("output")
+@click.option("--format", metavar="FORMAT", help="bif, xmlbif, net, xdsl or uai.  [default: as OUTPUT's name ends]")
+@prints_result
+def command(network: "Network", output: str, format: str | None) -> "Result":
+    """Write a network in another format.
+
+    Names that the format cannot hold are respelt, and listed. A name that ends in .gz is compressed.
+    """
+    from sampleworth.api.files import save
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\w+ cannot hold")  # the result says so itself
+        return save(network, output, format=format)
