@@ -1,0 +1,50 @@
+"""The flags of every command that reads a table."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _sheets(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> str | list[str] | None:
+    return list(names) if len(names) > 1 else names[0] if names else None
+
+
+_FLAGS = {
+    "sheet": click.option(
+        "--sheet",
+        multiple=True,
+        callback=_sheets,
+        metavar="NAME",
+        help="A workbook's sheet. Repeat it to stack several.",
+    ),
+    "decimal": click.option(
+        "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1.200 could be read either way."
+    ),
+    "dates": click.option(
+        "--dates",
+        type=click.Choice(["dmy", "mdy", "ymd"]),
+        help="The order, where 01/02/2024 could be read either way.",
+    ),
+    "encoding": click.option(
+        "--encoding", metavar="NAME", help="The file's encoding, if it is neither Unicode nor Western Windows."
+    ),
+}
+
+
+def reading_options(*names: str) -> Callable[[Command], Command]:
+    """Add some of `sheet`, `decimal`, `dates` and `encoding`."""
+
+    def decorate(function: Command) -> Command:
+        for name in reversed(names):
+            function = _FLAGS[name](function)
+        return function
+
+    return decorate
+
+
+def table_options(function: Command) -> Command:
+    """Add all four."""
+    return reading_options(*_FLAGS)(function)

@@ -1,0 +1,69 @@
+"""A private DuckDB that can read one file and one scratch folder, and nothing else."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def connect(
+    scratch: Path, file: Path | None = None, *, workers: int | None = None, memory: int | None = None
+) -> Connection:
+    """No URL, extension or Python variable can be reached from it. Work beyond `memory` spills into `scratch`."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": str(scratch / "spill"),
+            **({} if workers is None else {"threads": workers}),
+            **({} if memory is None else {"memory_limit": f"{memory}B"}),
+        }
+    )
+    connection.execute(
+        f"""SET python_enable_replacements = false; SET enable_progress_bar = false; SET TimeZone = 'UTC';
+        SET pandas_analyze_sample = 0;
+        SET allowed_directories = [{literal(str(scratch))}];
+        SET allowed_paths = [{literals([str(file)] if file and _is_unicode(file) else [])}];
+        SET enable_external_access = false"""
+    )
+    return connection
+
+
+def plain_path(file: Path, scratch: Path) -> str:
+    """A literal that names this one file. DuckDB would take `[1].csv` for a pattern, so such a file gets a link."""
+    if _is_unicode(file) and not set(file.as_posix()) & set("*?[\\"):
+        return literal(str(file))
+    link = scratch / "link"
+    try:
+        link.symlink_to(file) if _is_unicode(file) else os.link(file, link)
+    except OSError:
+        shutil.copyfile(file, link)
+    return literal(str(link))
+
+
+def literal(text: str) -> str:
+    """Text as an SQL string."""
+    return "'" + text.replace("'", "''").replace("\0", "\ufffd") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    """Texts as a list of SQL strings, without its brackets."""
+    return ", ".join(map(literal, texts))
+
+
+def identifier(name: str) -> str:
+    """Text as an SQL name."""
+    return '"' + name.replace('"', '""').replace("\0", "\ufffd") + '"'
+
+
+def first_line(error: Exception) -> str:
+    """DuckDB's complaint without its kind, and without advice that only its own users can follow."""
+    return str(error).split("\n")[0].split("Error: ", 1)[-1][:200].rstrip(". ")
+
+
+def _is_unicode(file: Path) -> bool:
+    return not any("\ud800" <= character <= "\udfff" for character in str(file))
