@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sampleworth.errors import SampleworthError, suggest
 from sampleworth.network.model import Model
@@ -11,6 +11,9 @@ from sampleworth.network.names import find_variable
 from sampleworth.network.noisy import NoisyMax, links
 from sampleworth.network.variable import BadVariable, Variable, checked_table
 from sampleworth.runtime.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Network:
@@ -47,6 +50,18 @@ class Network:
     def variables(self) -> tuple[str, ...]:
         """The variables' names, in the order given."""
         return self._names
+
+    def plot(self) -> "Figure":
+        """The graph as a matplotlib figure, made without pyplot."""
+        from sampleworth.network.drawing import structure
+        from sampleworth.render.plots.figure import figure_of
+
+        return figure_of(structure(self))
+
+    def _repr_html_(self) -> str:
+        from sampleworth.network.drawing import notebook_picture
+
+        return notebook_picture(self)
 
     def __getitem__(self, name: str) -> Variable:
         return self._nodes[find_variable(self._positions, name)]

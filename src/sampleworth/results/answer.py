@@ -10,6 +10,7 @@ import numpy as np
 from sampleworth.errors import SampleworthError, suggest
 from sampleworth.network.names import find_variable
 from sampleworth.network.question import Question
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import count, duration, power_of_ten, supported
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.doubt import Doubt, doubt_blocks
@@ -123,6 +124,11 @@ class Answer(Result):
             "state": [state for variable in targets for state in variable.states],
             **{name: column.copy() for name, column in vars(self._estimates).items()},
         }
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.answer import answer_charts
+
+        return answer_charts(self)
 
     def _view(self) -> View:
         blocks: list[Text | Table] = [Text(self._worth()), *doubt_blocks(self.doubts)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sampleworth.network.question import Question
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import MISSING, count, duration, percent, supported
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.answer import Answer, interval_heading, question_title
@@ -40,6 +41,11 @@ class Comparison(Result):
         parts = [answer._columns() for answer in self.answers.values()]
         methods = [method for method in self.answers for _ in parts[0]["state"]]
         return {"method": methods, **{name: np.concatenate([part[name] for part in parts]) for name in parts[0]}}
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.comparison import comparison_charts
+
+        return comparison_charts(self.answers)
 
     def _view(self) -> View:
         # Of two states, the second says nothing new.

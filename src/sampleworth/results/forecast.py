@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from sampleworth.network.question import Question, word_finding
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import count, duration, power_of_ten
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.answer import question_title
@@ -83,6 +84,11 @@ class Forecast(Result):
             "rejection": list(self.rejection.targets.values()),
             "weighting": list(self.weighting.targets.values()),
         }
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.forecast import forecast_charts
+
+        return forecast_charts(self)
 
     def _view(self) -> View:
         both = (self.rejection, self.weighting)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from sampleworth.network.drawing import structure
 from sampleworth.network.network import Network
 from sampleworth.network.noisy import NoisyMax
 from sampleworth.network.variable import Variable
+from sampleworth.render.chart import Charts
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.forecast import ExactPrice
 from sampleworth.results.result import Result
@@ -40,6 +42,9 @@ class Info(Result):
         variables = self.to_dict()["variables"]
         fields = {field: [own[field] for own in variables.values()] for field in ("states", "parents", "table")}
         return {"variable": list(variables), **fields}
+
+    def _charts(self) -> Charts:
+        return {"graph": lambda: structure(self._network)}
 
     def _view(self) -> View:
         facts = self.to_dict()

@@ -1,0 +1,49 @@
+"""The pictures of a forecast: the ESS as findings are added, and what the draws will be worth."""
+
+from collections.abc import Callable
+
+from sampleworth.render.chart import Charts, Picture, Row
+from sampleworth.render.digits import count
+from sampleworth.results.answer import question_title
+from sampleworth.results.charts.runs import worth_bars
+from sampleworth.results.charts.wording import method_hue, warning
+from sampleworth.results.forecast import Forecast
+
+_SAMPLERS = ("rejection", "weighting")
+_MOST_TARGETS = 10
+
+
+def forecast_charts(forecast: Forecast) -> Charts:
+    """Each picture has a panel for each sampler, with the same rows."""
+
+    def picture(subtitle: str, labels: list[str], worths: Callable[[str], list[float | None]]) -> Picture:
+        panels = [
+            worth_bars(
+                method,
+                [_row(label, ess, method, forecast.draws) for label, ess in zip(labels, worths(method), strict=True)],
+            )
+            for method in _SAMPLERS
+        ]
+        title = f"Forecast for {question_title(forecast._question)}"
+        return Picture(title, subtitle, [panels], warning("", forecast.doubts))
+
+    steps, by_target = forecast.findings, forecast.weighting.targets
+    worst = sorted((name for name in by_target if by_target[name] is not None), key=lambda name: by_target[name] or 0)
+    del worst[_MOST_TARGETS:]
+    charts: dict[str, Callable[[], Picture]] = {}
+    if steps:
+        charts["findings"] = lambda: picture(
+            f"The ESS of {forecast.draws:,} draws as each finding joins those above it.",
+            ["no evidence", *(f"+ {forecast._label(step)}" for step in steps)],
+            lambda method: [forecast.draws, *(getattr(step, method) for step in steps)],
+        )
+    charts["worth"] = lambda: picture(
+        f"The ESS of {forecast.draws:,} draws: overall, and for the targets that they serve worst.",
+        ["the whole run", *(f"for {name}" for name in worst)],
+        lambda method: [getattr(forecast, method).ess, *(getattr(forecast, method).targets[name] for name in worst)],
+    )
+    return charts
+
+
+def _row(label: str, ess: float | None, method: str, draws: int) -> Row:
+    return Row(label, ess or None, text="unknown" if ess is None else count(ess), hue=method_hue(method), whole=draws)

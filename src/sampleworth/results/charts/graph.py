@@ -1,0 +1,65 @@
+"""The network with its evidence marked and a bar for each state of each target."""
+
+from collections.abc import Sequence
+
+from sampleworth.network.drawing import parent_positions
+from sampleworth.network.question import Finding, Question
+from sampleworth.render.chart import Card, Graph, Picture, Row
+from sampleworth.results.answer import Answer, question_title
+from sampleworth.results.charts.wording import short_percent, warning, worth_line
+from sampleworth.results.estimate import Estimate
+
+# States on one card, by the most variables for which so many stay legible and quick to draw.
+_STATES_BY_SIZE = ((60, 8), (300, 4), (1_500, 1))
+
+
+def posterior_graph(answer: Answer) -> Picture:
+    """A variable with many states, or in a large network, shows its most probable ones."""
+    question = answer._question
+    most = next((states for size, states in _STATES_BY_SIZE if len(answer._places) <= size), 0)
+    rows = {name: _bars(answer[name], most) for name in answer} if most else {}
+    notes = [worth_line(answer)]
+    if answer.ess is not None and rows:
+        notes.append(f"Whiskers are {100 * answer.level:g}% intervals.")
+    if most <= 1:
+        notes.append("Each card shows its most probable state." if most else "There are too many targets to show bars.")
+    graph = marked_graph(question, rows)
+    return Picture(question_title(question), " ".join(notes), graph, warning(answer.verdict, answer.doubts))
+
+
+def marked_graph(question: Question, rows: dict[str, Sequence[Row]]) -> Graph:
+    """The question's network. Each variable shows its `rows`, or else what is known of it."""
+    cards = []
+    for name, parents in zip(question.network.variables, parent_positions(question.network), strict=True):
+        if name in question.do:
+            cards.append(Card(name, (), [Row(question.do[name])], "purple", "forced"))
+        elif name in question.given:
+            finding = question.given[name]
+            tag = "observed" if isinstance(finding, str) else "evidence"
+            cards.append(Card(name, parents, rows.get(name, [Row(_finding_text(finding))]), "orange", tag))
+        else:
+            cards.append(Card(name, parents, rows.get(name, ()), "blue" if name in rows else "grey"))
+    return Graph(cards)
+
+
+def likeliest(estimates: dict[str, Estimate], most: int) -> list[str]:
+    """The most probable states, in their own order."""
+    kept = set(sorted(estimates, key=lambda state: -(estimates[state].value or 0))[:most])
+    return [state for state in estimates if state in kept]
+
+
+def _bars(estimates: dict[str, Estimate], most: int) -> Sequence[Row]:
+    states = likeliest(estimates, most if len(estimates) <= most else max(1, most - 1))
+    rows = [
+        Row(state, own.value, own.low, own.high, short_percent(own), "red" if own.low is None else "blue")
+        for state in states
+        for own in [estimates[state]]
+    ]
+    hidden = len(estimates) - len(states)
+    return [*rows, Row(f"and {hidden:,} less probable")] if hidden and most > 1 else rows
+
+
+def _finding_text(finding: Finding) -> str:
+    if isinstance(finding, dict):
+        return ", ".join(f"{state} × {weight:g}" for state, weight in finding.items())
+    return finding if isinstance(finding, str) else " or ".join(finding)

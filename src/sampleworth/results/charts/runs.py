@@ -1,0 +1,127 @@
+"""Panels on sampled runs: their estimates, their course, their worth, and where their weight sits."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sampleworth.render.chart import Axis, Band, Curves, Line, Mark, Panel, Row, Rows, Rule
+from sampleworth.render.digits import count
+from sampleworth.results.answer import Answer
+from sampleworth.results.charts.wording import estimate_text, method_hue, share_text
+from sampleworth.results.spending import band_text
+from sampleworth.runtime.arrays import Floats
+
+State = tuple[str, str]  # a target and one of its states
+
+
+def exact_value(answers: Mapping[str, Answer], state: State) -> float | None:
+    """The truth, where one of the answers is exact."""
+    return answers["exact"][state[0]][state[1]].value if "exact" in answers else None
+
+
+def estimates_panel(answers: Mapping[str, Answer], state: State) -> Rows:
+    """Each method's estimate and interval, against the exact line."""
+    rows = [
+        Row(method, own.value, own.low, own.high, estimate_text(own), "red" if own.low is None else method_hue(method))
+        for method, answer in answers.items()
+        for own in [answer[state[0]][state[1]]]
+    ]
+    level = next(iter(answers.values())).level
+    title = f"Estimate and {100 * level:g}% interval"
+    return Rows(title, Axis("probability"), rows, "dots", exact_value(answers, state))
+
+
+def worth_panel(answers: Mapping[str, Answer]) -> Rows:
+    """Each method's ESS inside a pale bar of the draws that it spent."""
+    rows = [
+        Row(method, text="needs no draws")
+        if answer.ess is None
+        else worth_row(method, answer.ess, answer, trusted=answer.verdict != "unreliable")
+        for method, answer in answers.items()
+    ]
+    return worth_bars("Draws that count (ESS), of those spent", rows)
+
+
+def worth_row(label: str, ess: float, answer: Answer, *, trusted: bool) -> Row:
+    """An ESS beside the draws spent."""
+    known = ess if 0 < ess < math.inf else None
+    text = f"{count(ess)} of {answer.draws:,}" if ess < math.inf else "no sampling error"
+    if not trusted:
+        return Row(label, known, text=f"{text}, unreliable", hue="red", whole=answer.draws or None)
+    return Row(label, known, text=text, hue=method_hue(answer.method), whole=answer.draws)
+
+
+def worth_bars(title: str, rows: Sequence[Row]) -> Rows:
+    """Bars on a scale of powers of ten that starts at one draw."""
+    most = max(max(row.value or 0, row.whole or 0, 10) for row in rows)
+    return Rows(title, Axis("draws (log scale)", "count", log=True, limits=(1, 1.15 * most)), rows)
+
+
+def course_panels(runs: Sequence[tuple[str, Answer, State]], truth: float | None, *, shared: bool) -> list[Panel]:
+    """For each titled run and state: the running estimate and its band. `shared` gives all panels one scale."""
+    courses = [_course(answer, state) for _, answer, state in runs]
+    most = max(answer.draws for _, answer, _ in runs)
+    least = min([course[0, 0] for course in courses if course.size] + [most / 10])
+    across = Axis("draws", "count", log=True, limits=(least / 1.2, most * 1.2))
+    panels: list[Panel] = []
+    for (title, answer, _), course in zip(runs, courses, strict=True):
+        draws, value, low, high = course
+        hue, withheld = method_hue(answer.method), np.isnan(low) & ~np.isnan(value)
+        marks: list[Mark] = [Band(draws, low, high, hue), Line(draws, value, hue)]
+        marks.append(Line(draws[-1:], value[-1:], hue, style="points"))
+        # A band needs two neighbours, so an interval that stands alone is a line.
+        stated = np.pad(~np.isnan(low), 1)
+        alone = np.flatnonzero(stated[1:-1] & ~stated[:-2] & ~stated[2:])
+        marks += [Line([draws[place]] * 2, [low[place], high[place]], hue) for place in alone]
+        if withheld.any():
+            marks.append(Line(draws[withheld], value[withheld], "red", style="points"))
+        if truth is not None:
+            marks.append(Rule("y", truth))
+        limits = probability_limits(np.concatenate([own[1:] for own in (courses if shared else [course])], None), truth)
+        panels.append(Curves(title, across, Axis(limits=limits), marks))
+    return panels
+
+
+def probability_limits(numbers: Floats, truth: float | None) -> tuple[float, float]:
+    """An axis that holds these probabilities and the truth, with a little room."""
+    known = [*numbers[np.isfinite(numbers)], *([] if truth is None else [truth])] or [0.0, 1.0]
+    low, high = float(min(known)), float(max(known))
+    room = 0.06 * (high - low) if high - low > 1e-6 * high else 0.05 * high or 0.05
+    return low - room, high + room
+
+
+def course_key(level: float, truth: float | None) -> str:
+    """How to read `course_panels`."""
+    exact = "" if truth is None else " The dashed line is the exact answer."
+    return f"Bands are {100 * level:g}% intervals, and red dots mark estimates whose interval was withheld.{exact}"
+
+
+def weight_panels(answer: Answer) -> list[Panel]:
+    """The draws by size of weight: how many they are, and how much of the weight they hold."""
+    bands = answer.why.bands if answer.why else ()
+    labels, hue = [f"weight {band_text(band)}" for band in bands], method_hue(answer.method)
+    total = sum(band.draws for band in bands)
+    draws = [
+        Row(label, band.draws / total, text=f"{band.draws:,}", hue="grey")
+        for label, band in zip(labels, bands, strict=True)
+    ]
+    weights = [
+        Row(label, band.weight_share, text=share_text(band.weight_share), hue=hue)
+        for label, band in zip(labels, bands, strict=True)
+    ]
+    return [
+        Rows("Where the draws went", Axis("share of the draws", "percent", limits=(0, 1)), draws),
+        Rows("Where the weight sits", Axis("share of the weight", "percent", limits=(0, 1)), weights),
+    ]
+
+
+def _course(answer: Answer, state: State) -> Floats:
+    """Rows of draws, value, low and high."""
+    target = answer._places[state[0]]
+    place = answer._question.problem.target_start[target] + list(answer[state[0]]).index(state[1])
+    points = [(point.draws, point.marginals) for point in answer._trace[:-1] if point.marginals]
+    points += [(answer.draws, answer._estimates)] * bool(answer.draws)
+    return (
+        np.array([(draws, own.value[place], own.low[place], own.high[place]) for draws, own in points]).reshape(-1, 4).T
+    )

@@ -1,0 +1,70 @@
+"""The words and figures that pictures of answers share."""
+
+from collections.abc import Iterable
+
+from sampleworth.network.question import Question
+from sampleworth.render.chart import Hue
+from sampleworth.render.digits import MISSING, count, percent, supported
+from sampleworth.results.answer import Answer
+from sampleworth.results.doubt import Doubt
+from sampleworth.results.estimate import Estimate, interval_text
+
+_HUES: dict[str, Hue] = {"rejection": "orange", "weighting": "blue", "gibbs": "purple", "guided": "green"}
+
+
+def method_hue(method: str) -> Hue:
+    """Each sampler keeps its colour in every picture."""
+    return _HUES.get(method, "ink")
+
+
+def state_title(question: Question, name: str, state: str) -> str:
+    """One state's probability, as a probabilist writes it."""
+    return f"P({name}={state} | {question.condition})" if question.condition else f"P({name}={state})"
+
+
+def worth_line(answer: Answer) -> str:
+    """What an answer is worth. The time taken is left out, so that the same call draws the same picture."""
+    if answer.ess is None:
+        return "Exact."
+    return f"ESS {count(answer.ess)} from {answer.draws:,} draws ({answer.method}, seed {answer.seed})."
+
+
+def warning(verdict: str, doubts: Iterable[Doubt]) -> str:
+    """A picture travels without its table, so it carries the doubts itself."""
+    return " ".join(["Do not rely on this answer."] * (verdict == "unreliable") + [doubt.message for doubt in doubts])
+
+
+def estimate_text(estimate: Estimate) -> str:
+    """An estimate and its interval in a few characters."""
+    if estimate.value is None:
+        return "no usable draw"
+    if estimate.low is None:
+        return f"{supported(estimate.value, None)}, interval withheld"
+    value = supported(estimate.value, estimate.error)
+    return value if estimate.low == estimate.high else f"{value} ({interval_text(estimate)})"
+
+
+def short_percent(estimate: Estimate) -> str:
+    """A probability for a card of a graph. Only what is certain reads as 0% or 100%, and "?" marks no interval."""
+    value, low, high = estimate.value, estimate.low, estimate.high
+    if value is None:
+        return MISSING
+    if low is None or high is None:
+        return f"{100 * value:.0f}%?"
+    if high == 0 or low == 1:
+        return f"{100 * value:.0f}%"
+    if high < 1e-4:
+        return "<0.01%"
+    if low > 1 - 1e-4:
+        return ">99.99%"
+    reach = (high - low) / 2
+    places = 0 if reach > 0.01 else 1 if reach > 0.001 or 0.01 <= value <= 0.99 else 2
+    text = f"{100 * value:.{places}f}%"
+    return f"≈{text}" if float(text[:-1]) in (0, 100) else text
+
+
+def share_text(share: float) -> str:
+    """A share that may be tiny, or above one."""
+    if 0 < share < 1e-5:
+        return "<0.001%"
+    return f"{count(100 * share)}%" if share > 1 - 1e-5 else percent(share)
