@@ -1,0 +1,125 @@
+"""Doubts about the split, the prior and the method, which any test can raise."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import chdtrc
+
+from sampleworth.abtest.arm import Arm
+from sampleworth.abtest.family import Family
+from sampleworth.abtest.options import PRIORS
+from sampleworth.abtest.ranking import rank
+from sampleworth.abtest.sample import Sample, Settings, posteriors
+from sampleworth.results.doubt import Doubt
+from sampleworth.runtime.arrays import Floats
+
+SURPRISING = 0.001  # the p-value under which the data contradict an assumption
+_PRIOR_MOVES = 0.05
+_NORMAL_MISSES = 0.01
+
+
+def split_doubts(names: Sequence[str], sizes: Sequence[float], split: Mapping[str, float] | None) -> list[Doubt]:
+    """Pearson's chi-square test of the arms' sizes against the intended split."""
+    total = sum(sizes)
+    weights = [split[name] if split else 1.0 for name in names]
+    whole = sum(weights)
+    expected = [total * weight / whole for weight in weights]
+    if min(expected) < 1:
+        return []
+    terms = [(size - mean) ** 2 / mean for size, mean in zip(sizes, expected, strict=True)]
+    p_value = chdtrc(len(names) - 1, sum(terms))
+    if p_value >= SURPRISING:
+        return []
+    worst = terms.index(max(terms))
+    intended, other = ("the stated", "") if split else ("an equal", ", or state the intended `split`")
+    shown = f"= {p_value:.1g}" if p_value > 1e-300 else "< 1e-300"
+    return [
+        Doubt(
+            "sample-ratio",
+            f"{names[worst]} has {sizes[worst]:,.0f} of {total:,.0f} users, where {intended}"
+            f" split gives {expected[worst]:,.0f} (chi-square p {shown}). Users may have been lost or misassigned, "
+            f"which biases every number here. Find the cause{other}.",
+        )
+    ]
+
+
+def count_doubts(sample: Sample) -> list[Doubt]:
+    """Rates about which the data are silent."""
+    assert sample.successes is not None
+    if 0 in sample.n:
+        seen = f"{sample.names[sample.n.index(0)]} has no trials, so its posterior is the prior"
+    elif sum(sample.successes) in (0, sum(sample.n)):
+        seen = f"No arm has a {'failure' if any(sample.successes) else 'success'}, so only the arms' sizes differ"
+    else:
+        return []
+    return [Doubt("few-events", f"{seen}. Collect more data before choosing.")]
+
+
+def prior_doubts(samples: Sequence[Sample], arms: Family, settings: Settings) -> dict[int, Doubt]:
+    """The tests, by position, whose answer is another under a reference prior."""
+    reference = PRIORS["uniform" if settings.prior == PRIORS["jeffreys"] else "jeffreys"]
+    others = posteriors(samples, reference)
+
+    def separation(family: Family) -> Floats:
+        return (family.mean - family.mean[0]) / np.hypot(family.deviation, family.deviation[0])
+
+    # A probability moves by at most 0.4 of a normal score, so most tests need no second ranking.
+    moved = np.abs(separation(arms) - separation(others)) > _PRIOR_MOVES
+    suspects = np.flatnonzero((moved | (np.minimum(others.first, others.second) < 3)).any(axis=0))
+    if not suspects.size:
+        return {}
+    ours, theirs = (
+        rank(family[:, suspects].mirrored() if settings.lower_is_better else family[:, suspects]).value[0]
+        for family in (arms, others)
+    )
+    change = np.abs(ours - theirs)
+    decides = (change > _PRIOR_MOVES) | (((ours >= settings.level) != (theirs >= settings.level)) & (change > 0.005))
+    doubts = {}
+    for place in np.flatnonzero(decides.any(axis=0)):
+        arm = np.argmax(decides[:, place] * (1 + ours[:, place]))
+        doubts[int(suspects[place])] = Doubt(
+            "prior-sensitive",
+            f"The prior matters: P({samples[suspects[place]].names[arm]} is best) is {ours[arm, place]:.3f} under "
+            f"{beta_text(settings.prior)} and {theirs[arm, place]:.3f} under {beta_text(reference)}. "
+            "Use a prior that you can defend, or collect more data.",
+        )
+    return doubts
+
+
+def beta_text(parameters: Sequence[float]) -> str:
+    """A Beta distribution as it is written."""
+    return f"Beta({parameters[0]:.12g}, {parameters[1]:.12g})"
+
+
+def method_doubts(arms: Mapping[str, Arm], settings: Settings) -> list[Doubt]:
+    """An approximation that is too coarse for the decision."""
+    if settings.method == "exact":
+        return []
+    chances = [(f"P({name} beats the control)", arm.beats_control) for name, arm in arms.items()]
+    chances += [(f"P({name} is best)", arm.best) for name, arm in arms.items()]
+    for label, chance in chances:
+        if chance is None or chance.low is None or chance.high is None or chance.error is None:
+            continue
+        straddles = chance.low < settings.level < chance.high
+        if settings.method == "montecarlo" and straddles:
+            message = (
+                f"{settings.draws:,} draws cannot tell whether {label} passes {settings.level:g}: "
+                "another seed may say otherwise. Use the exact method."
+            )
+            return [Doubt("seed-decides", message)]
+        if settings.method == "normal" and (straddles or chance.error > _NORMAL_MISSES):
+            message = f"The normal approximation misses {label} by {chance.error:.2g}. Use the exact method."
+            return [Doubt("poor-approximation", message)]
+    return []
+
+
+def lift_doubts(arms: Mapping[str, Arm]) -> list[Doubt]:
+    """A control too near zero to divide by."""
+    control, second = list(arms)[:2]
+    lift = arms[second].lift
+    if lift is None or lift.low is not None:
+        return []
+    message = (
+        f"The value of the control, {control}, may be zero or less, so a lift has no meaning. Read the difference."
+    )
+    return [Doubt("no-lift", message)]

@@ -1,0 +1,93 @@
+"""The posteriors of an arm's difference from the control, and of its lift."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import log_expit, ndtri
+
+from sampleworth.abtest.beta import Beta
+from sampleworth.abtest.exceedance import exceeds, exceeds_multiple
+from sampleworth.abtest.family import Family
+from sampleworth.abtest.lattice import lattice_quantiles
+from sampleworth.runtime.arrays import Flags, Floats, Ints
+
+_SLOW_BATCH = 500
+
+
+def has_lift(control: Family, level: float) -> Flags:
+    """Whether the control is surely enough above zero for a ratio to it to mean something."""
+    return control.below(0.0) < (1 - level) / 10
+
+
+def quantiles(control: Family, arm: Family, shares: Floats, *, lift: bool) -> Floats:
+    """Quantiles shaped (pair, share) of the difference or the lift, for flat arrays of pairs."""
+    found = lattice_quantiles(control, arm, shares, logs=lift)
+    if lift:
+        found = np.expm1(found)
+    pairs, places = np.nonzero(np.isnan(found))
+    for start in range(0, pairs.size, _SLOW_BATCH):
+        pair, place = pairs[start : start + _SLOW_BATCH], places[start : start + _SLOW_BATCH]
+        found[pair, place] = _searched(control[pair], arm[pair], shares[place], lift)
+    return found
+
+
+def chance_above(control: Family, arm: Family, value: Floats, *, lift: bool) -> Floats:
+    """P(difference > value) or P(lift > value), to about ten decimals, for flat arrays of pairs."""
+    if lift and not isinstance(control, Beta):
+        return exceeds_multiple(control, arm, 1 + value)
+    gap = np.log1p(np.maximum(value, 2**-53 - 1)) if lift else value
+    return exceeds(control, arm, gap, ratio=lift, depth=30)[0]
+
+
+def _searched(control: Family, arm: Family, share: Floats, lift: bool) -> Floats:
+    """One quantile for each pair, by a search that is slow and always works."""
+    tail = np.minimum(share, 1 - share)
+    depth = 24 - np.log(tail.min())
+    if lift and isinstance(control, Beta):
+        # Under a vague prior, the lift of a rate can span thousands of powers of ten.
+        low, high = (
+            log_expit(arm.reach(3 - np.log(tail), s)) - log_expit(control.reach(3 - np.log(tail), -s)) for s in (-1, 1)
+        )
+    else:
+        (arm_low, arm_high), (least, most) = (
+            one.quantile(np.stack([tail / 2, 1 - tail / 2])) for one in (arm, control)
+        )
+        low, high = arm_low - most, arm_high - least
+        if lift:
+            least = np.maximum(least, 1e-3 * most)
+            low, high = np.minimum(arm_low / most, arm_low / least), np.maximum(arm_high / most, arm_high / least)
+
+    def miss(pairs: Ints, point: Floats) -> Floats:
+        if lift and not isinstance(control, Beta):
+            above = exceeds_multiple(control[pairs], arm[pairs], point)
+        else:
+            above = exceeds(control[pairs], arm[pairs], point, ratio=lift, depth=depth)[0]
+        return np.asarray(-ndtri(np.clip(above, 1e-15, 1 - 1e-15)) - ndtri(share[pairs]))
+
+    root = _root(miss, low, high)
+    with np.errstate(over="ignore"):
+        return root if not lift else np.expm1(root) if isinstance(control, Beta) else root - 1
+
+
+def _root(miss: Callable[[Ints, Floats], Floats], far: Floats, near: Floats) -> Floats:
+    """Where rising functions cross zero between two ends, by Anderson and Björck's false position (1973)."""
+    active = np.arange(far.size)
+    far_miss, near_miss = np.split(miss(np.tile(active, 2), np.concatenate([far, near])), 2)
+    root, tiny = near.copy(), 1e-13 * (near - far)
+    for turn in range(1, 200):
+        with np.errstate(invalid="ignore", divide="ignore"):
+            share = near_miss / (near_miss - far_miss)
+            point = near + (far - near) * np.where((share > 0) & (share < 1) & (turn < 10 or turn % 2), share, 0.5)
+            point_miss = miss(active, point)
+            damping = 1 - point_miss / near_miss
+        crossed = point_miss * near_miss < 0
+        far, far_miss = (
+            np.where(crossed, near, far),
+            np.where(crossed, near_miss, far_miss * np.where(damping > 0, damping, 0.5)),
+        )
+        root[active] = point
+        going = (np.abs(point_miss) > 1e-8) & (np.abs(point - far) > tiny[active])
+        if not going.any():
+            break
+        active, far, far_miss, near, near_miss = (x[going] for x in (active, far, far_miss, point, point_miss))
+    return np.where(np.abs(root) < tiny, 0, root)

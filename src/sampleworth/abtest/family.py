@@ -1,0 +1,124 @@
+"""What the numerical methods need to know about the arms' posteriors.
+
+A family holds two arrays of parameters of one shape, usually (arm, test). Integrals run along its *line*, a smooth
+increasing map of the value onto the real numbers, on which every density has one peak and no edge.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from sampleworth.runtime.arrays import Flags, Floats
+
+# A density that has fallen by this many powers of e is under the smallest float.
+UNDERFLOW = 745.0
+
+
+class Family(ABC):
+    """Independent distributions of one kind. Arguments broadcast against the parameters."""
+
+    least: float
+    most: float
+
+    def __init__(self, first: Any, second: Any) -> None:
+        self.first: Floats = np.asarray(first, dtype=float)
+        self.second: Floats = np.asarray(second, dtype=float)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(parameter[index] for parameter in self.parameters))
+
+    @property
+    def parameters(self) -> tuple[Floats, ...]:
+        """The constructor's arguments."""
+        return self.first, self.second
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of each parameter."""
+        return self.first.shape
+
+    @property
+    @abstractmethod
+    def mean(self) -> Floats:
+        """Of the value."""
+
+    @property
+    @abstractmethod
+    def deviation(self) -> Floats:
+        """The value's standard deviation, or its scale where that is infinite."""
+
+    @property
+    @abstractmethod
+    def inverse_mean(self) -> Floats:
+        """The mean of 1 / value, or NaN where there is none."""
+
+    @property
+    @abstractmethod
+    def overshoot(self) -> Floats:
+        """About how far the value lies past a point in its tail, given that it does."""
+
+    @property
+    @abstractmethod
+    def peak(self) -> Floats:
+        """Where on the line the density is highest."""
+
+    @property
+    @abstractmethod
+    def width(self) -> Floats:
+        """The peak's width on the line."""
+
+    @abstractmethod
+    def mirrored(self) -> Self:
+        """The same arms with high and low exchanged."""
+
+    @abstractmethod
+    def centred(self) -> Self:
+        """All arms of each test moved alike along the line, so that rounding costs least."""
+
+    @abstractmethod
+    def quantile(self, share: Any) -> Floats:
+        """The value below which this share of the posterior lies."""
+
+    @abstractmethod
+    def below(self, value: Any) -> Floats:
+        """The share of the posterior below a value."""
+
+    @abstractmethod
+    def log_height(self, position: Floats) -> Floats:
+        """The density on the line, relative to its peak."""
+
+    @abstractmethod
+    def log_shape(self, offset: Floats) -> Floats:
+        """The value's density at an offset from its mean, relative to that at the mean."""
+
+    @abstractmethod
+    def reach(self, depth: Any, side: int) -> Floats:
+        """A position, left (-1) or right (1) of the peak, beyond which about exp(-depth) of the mass lies, or less."""
+
+    @abstractmethod
+    def steepness(self, left: Floats, right: Floats) -> Floats:
+        """The largest slope of `log_height` between two positions."""
+
+    @abstractmethod
+    def bends(self, left: Floats, right: Floats) -> Flags:
+        """Whether a stretch is too long, for its distance from a singularity, to be fitted by a polynomial."""
+
+    @abstractmethod
+    def draw(self, random: np.random.Generator, draws: int) -> Floats:
+        """Positions on the line, along a new last axis."""
+
+    @staticmethod
+    @abstractmethod
+    def value(position: Floats) -> Floats:
+        """The value at a position on the line."""
+
+    @staticmethod
+    @abstractmethod
+    def stretch(position: Floats) -> Floats:
+        """The derivative of `value`."""
+
+    @staticmethod
+    @abstractmethod
+    def ratio(above: Floats, below: Floats) -> Floats:
+        """The value at one position over that at another."""

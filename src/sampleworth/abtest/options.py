@@ -1,0 +1,140 @@
+"""Check what a caller asks of an A/B test."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from sampleworth.abtest.sample import MOST_ARMS, MOST_TRIALS, Settings
+from sampleworth.errors import SampleworthError, suggest
+from sampleworth.runtime.budget import positive, whole
+
+METHODS = ("exact", "montecarlo", "normal")
+PRIORS = {"uniform": (1.0, 1.0), "jeffreys": (0.5, 0.5)}
+_LEAST_PRIOR = 1e-100
+
+
+def settings_of(
+    *,
+    method: str,
+    prior: Any,
+    level: float,
+    draws: int,
+    seed: int,
+    min_lift: float | None,
+    max_loss: float | None,
+    lower_is_better: bool,
+    plan: bool,
+) -> Settings:
+    """The options that `ab` and `experiment` share."""
+    if method not in METHODS:
+        raise SampleworthError(f"There is no A/B method {method!r}. {suggest(method, METHODS)}")
+    if not _is_number(level) or not 0.5 <= level <= 0.999999:
+        raise SampleworthError(f"`level` is {level!r}. Give a number from 0.5 to 0.999999, such as 0.95.")
+    if min_lift is not None and not (_is_number(min_lift) and -1 < (-min_lift if lower_is_better else min_lift) < 1e6):
+        raise SampleworthError(
+            f"`min_lift` is {min_lift!r}. Give a share of the control's value that leaves it above zero: 0.02 for 2%."
+        )
+    return Settings(
+        method=method,
+        prior=_prior(prior),
+        level=float(level),
+        draws=whole("draws", draws, least=100),
+        seed=whole("seed", seed, least=0),
+        min_lift=None if min_lift is None else float(min_lift),
+        max_loss=None if max_loss is None else positive("max_loss", max_loss, below=1e300),
+        lower_is_better=bool(lower_is_better),
+        plan=bool(plan),
+    )
+
+
+def folded(name: object) -> str:
+    """What two spellings of one arm's name have in common."""
+    return "".join(str(name).split()).casefold()
+
+
+def find_arm(option: str, name: object, names: Iterable[str]) -> str:
+    """The arm that an option names, whatever its case and spaces."""
+    known = {folded(candidate): candidate for candidate in names}
+    if folded(name) not in known:
+        raise SampleworthError(f"`{option}` names {name!r}, which is not an arm. {suggest(name, known.values())}")
+    return known[folded(name)]
+
+
+def counts_of(arms: Any) -> dict[str, tuple[int, int]]:
+    """Each arm's (successes, trials), from a mapping, or from a list whose arms are then called A, B, ..."""
+    if isinstance(arms, Mapping):
+        named = [(str(name), counts) for name, counts in arms.items()]
+    elif isinstance(arms, Iterable) and not isinstance(arms, str | bytes):
+        named = [(letter(place), counts) for place, counts in enumerate(arms)]
+    else:
+        raise SampleworthError("Give each arm's (successes, trials), as in {'A': (2, 15), 'B': (3, 14)}.")
+    if len(named) < 2:
+        found = f"only the arm {named[0][0]!r}" if named else "no arm"
+        raise SampleworthError(f"There is {found}. A test needs at least two.")
+    if len(named) > MOST_ARMS:
+        raise SampleworthError(f"There are {len(named):,} arms, and the limit is {MOST_ARMS}.")
+    seen: dict[str, str] = {}
+    for name, _ in named:
+        if folded(name) in seen:
+            raise SampleworthError(
+                f"Arms {seen[folded(name)]!r} and {name!r} have one name. Rename one, or add them up."
+            )
+        seen[folded(name)] = name
+    return {name: _pair(name, counts) for name, counts in named}
+
+
+def letter(place: int) -> str:
+    """A, B, ... Z, AA, AB, ..."""
+    return (letter(place // 26 - 1) if place >= 26 else "") + chr(ord("A") + place % 26)
+
+
+def split_of(split: Any, names: Sequence[str]) -> dict[str, float] | None:
+    """The weight of traffic meant for each arm, from a mapping or from a list in the order of `names`."""
+    if split is None:
+        return None
+    if isinstance(split, Mapping):
+        weights = {find_arm("split", name, names): weight for name, weight in split.items()}
+    else:
+        listed = list(split) if isinstance(split, Iterable) and not isinstance(split, str) else []
+        weights = dict(zip(names, listed, strict=True)) if len(listed) == len(names) else {}
+    if missing := [name for name in names if name not in weights]:
+        raise SampleworthError(f"`split` needs one share for each of the {len(names)} arms, {missing[0]!r} included.")
+    return {name: positive("split", weight, below=1e300) for name, weight in weights.items()}
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+
+
+def _two(pair: Any) -> list[Any]:
+    return list(pair) if isinstance(pair, Iterable) and not isinstance(pair, str | bytes | Mapping | set) else []
+
+
+def _prior(prior: Any) -> tuple[float, float]:
+    if isinstance(prior, str) and prior.casefold() in PRIORS:
+        return PRIORS[prior.casefold()]
+    pair = _two(prior)
+    if len(pair) != 2 or not all(_is_number(part) and _LEAST_PRIOR <= part <= MOST_TRIALS for part in pair):
+        raise SampleworthError(
+            f"`prior` is {prior!r}. Give a Beta distribution's two parameters, each from {_LEAST_PRIOR:g} to "
+            f"{MOST_TRIALS:g}, or 'uniform' or 'jeffreys'."
+        )
+    return float(pair[0]), float(pair[1])
+
+
+def _pair(name: str, counts: Any) -> tuple[int, int]:
+    pair = _two(counts)
+    if len(pair) != 2:
+        raise SampleworthError(f"Arm {name!r} is {counts!r}. Give (successes, trials), as in (2, 15).")
+    for what, number in zip(("successes", "trials"), pair, strict=True):
+        if not (_is_number(number) and 0 <= number <= MOST_TRIALS and number == int(number)):
+            shown = repr(number) if isinstance(number, str) else number
+            fault = "a negative count, " if _is_number(number) and number < 0 else ""
+            raise SampleworthError(
+                f"Arm {name!r} has {fault}{shown} {what}. Give a whole number from 0 to {MOST_TRIALS:.0e}."
+            )
+    successes, trials = map(int, pair)
+    if successes > trials:
+        raise SampleworthError(f"Arm {name!r} has {successes:,} successes of {trials:,} trials. Successes come first.")
+    return successes, trials

@@ -1,0 +1,52 @@
+"""How many more users a decision is likely to need.
+
+A decision is an arm whose P(best) reaches the level or, when `max_loss` is given, whose expected loss is under it.
+The posterior itself predicts the data to come. In the normal approximation, more users shrink an arm's variance by
+a known amount, and move its mean by a normal step whose variance is that amount (Raiffa and Schlaifer's preposterior).
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from sampleworth.abtest.arm import PlanStep
+from sampleworth.abtest.beta import Beta
+from sampleworth.abtest.family import Family
+from sampleworth.abtest.sample import Settings
+from sampleworth.runtime.arrays import Floats
+
+_CHANCES = (0.5, 0.8, 0.95)
+_LADDER = 2.0 ** np.arange(-10, 14.1, 0.5)  # more users, as multiples of those so far
+
+
+def plan_for(arms: Family, decided: bool, settings: Settings) -> tuple[PlanStep, ...]:
+    """The users to add to each arm of one test, to two digits, for each chance of a decision."""
+    if decided:
+        return tuple(PlanStep(chance, 0) for chance in _CHANCES)
+    known = (arms.total + 1 if isinstance(arms, Beta) else arms.parameters[2] + 1)[:, None]
+    mean, variance = (-1 if settings.lower_is_better else 1) * arms.mean[:, None], arms.deviation[:, None] ** 2
+    noise = np.random.default_rng(settings.seed).standard_normal((len(known), max(500, 20_000 // len(known))))
+    noise = np.hstack([noise, -noise])
+    sizes = np.unique(np.ceil(known.max() * _LADDER))
+    reached: list[float] = []
+    for more in sizes:
+        left = variance * known / (known + more)
+        reached.append(max([_decided(mean + np.sqrt(variance - left) * noise, left, settings), *reached[-1:]]))
+        if reached[-1] > _CHANCES[-1]:
+            break
+    needed = np.exp(np.interp(_CHANCES, reached, np.log(sizes[: len(reached)]), right=np.nan))
+    return tuple(
+        PlanStep(chance, None if np.isnan(users) else int(np.ceil(float(f"{users:.2g}"))))
+        for chance, users in zip(_CHANCES, needed, strict=True)
+    )
+
+
+def _decided(means: Floats, variance: Floats, settings: Settings) -> float:
+    """The share of futures with a decision. Sums over the leader's rivals are exact for two arms, cautious for more."""
+    leader = means.argmax(axis=0)
+    rival = np.arange(len(means))[:, None] != leader
+    deviation = np.sqrt(variance + variance[leader, 0])
+    behind = (means - means.max(axis=0)) / deviation
+    if settings.max_loss is None:
+        return float(((ndtr(behind) * rival).sum(axis=0) <= 1 - settings.level).mean())
+    loss = deviation * (behind * ndtr(behind) + np.exp(-(behind**2) / 2) / np.sqrt(2 * np.pi))
+    return float(((loss * rival).sum(axis=0) < settings.max_loss).mean())

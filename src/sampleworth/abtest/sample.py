@@ -1,0 +1,73 @@
+"""The data of one test, and the options that it is judged under."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sampleworth.abtest.beta import Beta
+from sampleworth.abtest.family import Family
+from sampleworth.abtest.student import Student
+from sampleworth.results.doubt import Doubt
+
+MOST_ARMS = 200
+MOST_TRIALS = 10**12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One entry for each arm, the control first.
+
+    Rates have `successes`. Means have `centres` and `scales`. A sample with neither cannot be answered, and its
+    doubts say why.
+    """
+
+    names: Sequence[str]
+    n: Sequence[int]
+    observed: Sequence[float | None]
+    successes: Sequence[int] | None = None
+    centres: Sequence[float] | None = None
+    scales: Sequence[float] | None = None
+    doubts: tuple[Doubt, ...] = ()
+    remarks: tuple[str, ...] = ()  # what was done to the metric, as sentences
+    title: str = ""  # in place of the usual question
+
+    @property
+    def model(self) -> str | None:
+        """The posterior's family."""
+        return "beta" if self.successes is not None else "student" if self.centres is not None else None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A caller's options, already checked."""
+
+    method: str = "exact"
+    prior: tuple[float, float] = (1.0, 1.0)
+    level: float = 0.95
+    draws: int = 10_000
+    seed: int = 0
+    min_lift: float | None = None
+    max_loss: float | None = None
+    lower_is_better: bool = False
+    plan: bool = False
+
+
+def counted(
+    names: Sequence[str], successes: Sequence[int], trials: Sequence[int], doubts: Sequence[Doubt] = ()
+) -> Sample:
+    """A sample of rates."""
+    rates = [hits / n if n else None for hits, n in zip(successes, trials, strict=True)]
+    return Sample(names, trials, rates, successes, doubts=tuple(doubts))
+
+
+def posteriors(samples: Sequence[Sample], prior: tuple[float, float]) -> Family:
+    """The arms' posteriors, shaped (arm, test), for samples of one model and one number of arms."""
+
+    def stacked(field: str) -> np.ndarray:
+        return np.array([getattr(sample, field) for sample in samples], dtype=float).T.copy()
+
+    if samples[0].model == "student":
+        return Student(stacked("centres"), stacked("scales"), stacked("n") - 1)
+    successes = stacked("successes")
+    return Beta(successes + prior[0], stacked("n") - successes + prior[1])

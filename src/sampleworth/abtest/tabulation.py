@@ -1,0 +1,196 @@
+"""A test's result as tables: for a person, and for a data frame."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sampleworth.abtest import wording
+from sampleworth.abtest.arm import Arm, Spread
+from sampleworth.abtest.checks import beta_text
+from sampleworth.abtest.figures import LIFT, Unit, chance_cell, units
+from sampleworth.render.digits import MISSING, supported
+from sampleworth.render.view import Table, Text, View
+from sampleworth.results.doubt import doubt_blocks
+from sampleworth.results.estimate import Estimate
+
+if TYPE_CHECKING:
+    from sampleworth.abtest.result import ABTest
+
+_COURSE_ROWS = 8
+
+
+def test_view(test: "ABTest") -> View:
+    """One test, whole."""
+    return View(
+        title_of(test), [*test_blocks(test), *doubt_blocks(test.doubts), Text(wording.model_note(test), "note")]
+    )
+
+
+def title_of(test: "ABTest") -> str:
+    """The question that a test answers."""
+    if test._sample.title:
+        return test._sample.title
+    names = list(test.arms)
+    question = f"Does {names[1]} beat {names[0]}" if len(names) == 2 else f"Which of {len(names)} arms is best"
+    where = ", ".join(f"{column} is {segment_text(value)}" for column, value in (test.segment or {}).items())
+    return question + (f" on {test.metric}" if test.metric else "") + (f", where {where}?" if where else "?")
+
+
+def segment_text(value: object) -> str:
+    """A segment's value, which may be missing."""
+    return "(empty)" if value is None else str(value)
+
+
+def test_blocks(test: "ABTest") -> list[Text | Table]:
+    """The tables and the summary."""
+    against = [_against_control(test)] if test.decision else []
+    return [_arms(test), *against, *([_course(test)] if test.course else []), Text(test.summary)]
+
+
+def _arms(test: "ABTest") -> Table:
+    (value, gap), successes = units(test._sample.model), test._sample.successes
+    rows = [
+        [
+            name,
+            f"{arm.n:,}" if successes is None else f"{successes[place]:,}/{arm.n:,}",
+            value.number(arm.observed, arm.posterior),
+            value.interval(arm.posterior),
+            _with_error(arm.best, test),
+            gap.amount(arm.loss.value, arm.loss.error),
+        ]
+        for place, (name, arm) in enumerate(test.arms.items())
+    ]
+    size = "n" if successes is None else "counts"
+    return Table(["arm", size, "observed", f"{wording.level_text(test)} interval", "P(best)", "expected loss"], rows)
+
+
+def _against_control(test: "ABTest") -> Table:
+    gap, interval = units(test._sample.model)[1], f"{wording.level_text(test)} interval"
+    bare = Unit(gap.factor, sign="+")
+    columns = [f"against {test.control}", "P(beats control)", "difference", interval, "lift", interval]
+    rows = [
+        [
+            name,
+            _with_error(arm.beats_control, test),
+            gap.median(arm.difference),
+            bare.interval(arm.difference),
+            LIFT.median(arm.lift),
+            LIFT.interval(arm.lift),
+            *([_with_error(arm.beats_min_lift, test)] if arm.beats_min_lift else []),
+        ]
+        for name, arm in list(test.arms.items())[1:]
+    ]
+    return Table(columns + ([] if test._settings.min_lift is None else [_min_lift_label(test)]), rows)
+
+
+def _min_lift_label(test: "ABTest") -> str:
+    percent = 100 * (test._settings.min_lift or 0)
+    return f"P(lift < {-percent:+zg}%)" if test._settings.lower_is_better else f"P(lift > {percent:+zg}%)"
+
+
+def _with_error(chance: Estimate | None, test: "ABTest") -> str:
+    if test.method == "exact" or chance is None or chance.error is None or chance.error < 1e-7:
+        return chance_cell(chance)
+    return f"{chance_cell(chance)} ± {chance.error:.2g}"
+
+
+def _course(test: "ABTest") -> Table:
+    looks = test.course or ()
+    picked = sorted({round(step * (len(looks) - 1) / (_COURSE_ROWS - 1)) for step in range(_COURSE_ROWS)})
+    rows = [
+        [
+            name,
+            f"{look.time:.10g}" if isinstance(look.time, float) else look.time,
+            f"{arm.n:,}",
+            chance_cell(arm.beats_control),
+            LIFT.median(arm.lift),
+            LIFT.interval(arm.lift),
+        ]
+        for name in list(test.arms)[1:]
+        for look in (looks[place] for place in picked)
+        for arm in [look.arms[name]]
+    ]
+    columns = ["over time", "until", "n", "P(beats control)", "lift", f"{wording.level_text(test)} interval"]
+    return Table(columns, rows, labels=2)
+
+
+def methods_view(answers: Mapping[str, "ABTest"]) -> View:
+    """Each quantity by all three methods, with each approximation's error."""
+    exact, sampled, normal = answers["exact"], answers["montecarlo"], answers["normal"]
+    value, gap = units(exact._sample.model)
+    points, rows = Unit(gap.factor, sign="+"), []
+
+    def add(label: str, name: str, cells: Callable[[Arm, bool], tuple[str, str]]) -> None:
+        rows.append([label, cells(exact[name], False)[0], *cells(sampled[name], False), *cells(normal[name], True)])
+
+    def chance(estimate: Estimate | None, whole: bool) -> tuple[str, str]:
+        if estimate is None or estimate.value is None:
+            return MISSING, MISSING
+        # The normal approximation's value is not noisy, and its distance from the truth stands beside it.
+        return chance_cell(Estimate(estimate.value, error=0) if whole else estimate), f"{estimate.error:.2g}"
+
+    def loss(estimate: Estimate, whole: bool) -> tuple[str, str]:
+        return points.amount(
+            estimate.value, 0 if whole else estimate.error
+        ), f"{(estimate.error or 0) * gap.factor:.2g}"
+
+    def ends(spread: Spread | None, unit: Unit) -> tuple[str, str]:
+        error = None if spread is None else spread.error
+        return unit.interval(spread), MISSING if error is None else Unit(unit.factor, unit.suffix).amount(
+            float(f"{error:.2g}")
+        )
+
+    for name, arm in exact.arms.items():
+        if name != exact.control:
+            add(f"P({name} beats {exact.control})", name, lambda a, whole: chance(a.beats_control, whole))
+        if len(exact.arms) > 2:
+            add(f"P({name} is best)", name, lambda a, whole: chance(a.best, whole))
+        if arm.beats_min_lift:
+            add(f"{name}: {_min_lift_label(exact)}", name, lambda a, whole: chance(a.beats_min_lift, whole))
+    for name in exact.arms:
+        add(f"loss of {name}, points", name, lambda a, whole: loss(a.loss, whole))
+    for name in exact.arms:
+        add(f"rate of {name}", name, lambda a, _: ends(a.posterior, value))
+    for name in list(exact.arms)[1:]:
+        add(f"{name} − {exact.control}, points", name, lambda a, _: ends(a.difference, points))
+        add(f"lift of {name}", name, lambda a, _: ends(a.lift, LIFT))
+    doubts = dict.fromkeys(doubt for test in answers.values() for doubt in test.doubts)
+    table = Table(["", "exact", "Monte Carlo", "error", "normal", "off by"], rows)
+    return View(
+        title_of(exact), [table, Text(exact.summary), *doubt_blocks(doubts), Text(_methods_note(sampled), "note")]
+    )
+
+
+def _methods_note(sampled: "ABTest") -> str:
+    control, second = list(sampled.arms)[:2]
+    curve = sampled._curve(second, "difference")
+    fitted = [beta_text((curve.arms.first[place], curve.arms.second[place])) for place in (0, 1)]
+    mean, deviation = curve.normal()
+    draws = f"{sampled._settings.draws:,}"
+    return (
+        f"Ranges are {wording.level_text(sampled)} credible intervals. The posterior of {control} is {fitted[0]}, and "
+        f"that of {second} is {fitted[1]}. Monte Carlo has ESS {draws} from {draws} independent draws (seed "
+        f"{sampled._settings.seed}), and its error is one standard error. The normal approximation of {second} − "
+        f"{control} has mean {supported(mean, deviation / 300)} and standard deviation "
+        f"{supported(deviation, deviation / 300)}."
+    )
+
+
+def columns_of(tests: Sequence[tuple[Mapping[str, Any], "ABTest"]]) -> dict[str, list[Any]]:
+    """One row for each arm of each test, after the test's own labels."""
+    rows = []
+    for labels, test in tests:
+        for name, arm in test.arms.items():
+            row = {"arm": name, "control": test.control, "n": arm.n, "observed": arm.observed}
+            for label in (
+                "best",
+                "loss",
+                "beats_control",
+                *(["beats_min_lift"] * (test._settings.min_lift is not None)),
+            ):
+                row[label] = getattr(getattr(arm, label), "value", None)
+            for label in ("posterior", "difference", "lift"):
+                spread = getattr(arm, label) or Spread()
+                row |= {label: spread.median, f"{label}_low": spread.low, f"{label}_high": spread.high}
+            row["doubts"] = " ".join(doubt.code for doubt in test.doubts)
+            rows.append({f"segment_{label}" if label in row else label: cell for label, cell in labels.items()} | row)
+    return {label: [row[label] for row in rows] for label in rows[0]}

@@ -1,0 +1,100 @@
+"""A test's result in plain sentences."""
+
+from typing import TYPE_CHECKING
+
+from sampleworth.abtest.checks import beta_text
+from sampleworth.abtest.figures import LIFT, chance_words, units
+
+if TYPE_CHECKING:
+    from sampleworth.abtest.result import ABTest
+
+
+def level_text(test: "ABTest") -> str:
+    """The level as a percentage."""
+    return f"{100 * test.level:g}%"
+
+
+def summary(test: "ABTest") -> list[str]:
+    """Who leads and how surely, by how much, and what choosing now risks."""
+    if test.decision is None:
+        return ["This comparison has no answer. Its doubts say why."]
+    leader = test.decision.arm
+    rivals = [name for name in test.arms if name != test.control]
+    challenger = leader if leader in rivals else max(rivals, key=lambda name: test.arms[name].best.value or 0)
+    return [_standing(test, leader, challenger), _size(test, challenger), _risk(test, leader), *_plan(test)]
+
+
+def model_note(test: "ABTest") -> str:
+    """The model and the method, and what the computation is worth."""
+    sample, settings = test._sample, test._settings
+    sentences = list(sample.remarks)
+    if sample.model == "beta":
+        sentences.append(f"Each rate has the prior {beta_text(settings.prior)}.")
+    elif sample.model == "student":
+        sentences.append("Each mean has a Student t posterior, which assumes no shape for the metric.")
+    else:
+        return " ".join(sentences)
+    error = max(chance.error or 0 for arm in test.arms.values() for chance in (arm.best, arm.beats_control) if chance)
+    sentences.append(
+        {
+            "exact": f"The probabilities are computed, not sampled, with an error under {2 * error:.0e}.",
+            "normal": f"The normal approximation puts the probabilities up to {error:.2g} from the exact ones.",
+            "montecarlo": f"ESS {settings.draws:,} from {settings.draws:,} independent draws (seed {settings.seed}).",
+        }[test.method]
+    )
+    return " ".join(sentences)
+
+
+def _standing(test: "ABTest", leader: str, challenger: str) -> str:
+    beats, best = chance_words(test.arms[challenger].beats_control), chance_words(test.arms[leader].best)
+    lower = " (lower is better)" if test._settings.lower_is_better else ""
+    sentence = f"{challenger} beats the control, {test.control}, with probability {beats}{lower}."
+    if len(test.arms) == 2:
+        return (
+            sentence if leader == challenger else f"{sentence} The control is the better arm with probability {best}."
+        )
+    return f"{sentence} Among all {len(test.arms)} arms, {leader} is the best with probability {best}."
+
+
+def _size(test: "ABTest", challenger: str) -> str:
+    arm, level, min_lift = test.arms[challenger], level_text(test), test._settings.min_lift
+    if arm.lift is None or arm.lift.median is None:
+        gap = units(test._sample.model)[1]
+        interval = f"{level} interval {gap.interval(arm.difference)}"
+        return f"{challenger} differs from the control by {gap.median(arm.difference)} ({interval})."
+    raw = "" if arm.observed_lift is None else f"is {LIFT.number(arm.observed_lift, arm.lift)} in the raw data, and "
+    sentence = (
+        f"The lift of {challenger} {raw}has the posterior median {LIFT.median(arm.lift)} "
+        f"({level} interval {LIFT.interval(arm.lift)})."
+    )
+    if min_lift is None:
+        return sentence
+    edge = f"below {-100 * min_lift:+zg}%" if test._settings.lower_is_better else f"above {100 * min_lift:+zg}%"
+    return f"{sentence} It is {edge} with probability {chance_words(arm.beats_min_lift)}."
+
+
+def _risk(test: "ABTest", leader: str) -> str:
+    assert test.decision is not None
+    gap, loss = units(test._sample.model)[1], test.arms[leader].loss
+    sentence = f"Choosing {leader} now has the least expected loss, {gap.amount(loss.value, loss.error)}"
+    if test.decision.max_loss is None:
+        return f"{sentence}."
+    threshold = f"your threshold of {gap.amount(test.decision.max_loss)}"
+    if test.decision.under_max_loss:
+        return f"{sentence}, which is under {threshold}."
+    return (
+        f"{sentence}, which is not {'surely ' if (loss.value or 0) < test.decision.max_loss else ''}under {threshold}."
+    )
+
+
+def _plan(test: "ABTest") -> list[str]:
+    if test.plan is None:
+        return []
+    goal = f"a P(best) of {level_text(test)}" if test._settings.max_loss is None else "a loss under the threshold"
+    if test.plan[0].users == 0:
+        return [f"No more users are needed: an arm already has {goal}."]
+    steps = [f"{step.chance:.0%} with about {step.users:,}" for step in test.plan if step.users is not None]
+    if not steps:
+        return [f"No practical number of users is likely to give an arm {goal}."]
+    steps[0] += " more users in each arm"
+    return [f"The chance that some arm reaches {goal} is {'; '.join(steps)}."]

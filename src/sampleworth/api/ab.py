@@ -1,0 +1,85 @@
+"""A/B tests from counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, overload
+
+from sampleworth.abtest.analysis import analyse
+from sampleworth.abtest.checks import split_doubts
+from sampleworth.abtest.like import similar_counts
+from sampleworth.abtest.options import METHODS, counts_of, find_arm, settings_of, split_of
+from sampleworth.abtest.result import ABMethods, ABTest
+from sampleworth.abtest.sample import Settings, counted
+from sampleworth.errors import SampleworthError
+from sampleworth.runtime.budget import positive
+
+Counts = Mapping[str, tuple[int, int]] | Sequence[tuple[int, int]]
+
+
+@overload
+def ab(arms: Counts, *, method: Literal["all"], **options: Any) -> ABMethods: ...
+@overload
+def ab(arms: Counts, *, method: Literal["exact", "montecarlo", "normal"] = "exact", **options: Any) -> ABTest: ...
+def ab(  # type: ignore[misc]
+    arms: Counts,
+    *,
+    control: str | None = None,
+    prior: tuple[float, float] | str = (1, 1),
+    method: str = "exact",
+    level: float = 0.95,
+    min_lift: float | None = None,
+    max_loss: float | None = None,
+    lower_is_better: bool = False,
+    split: Mapping[str, float] | Sequence[float] | None = None,
+    plan: bool = False,
+    draws: int = 10_000,
+    seed: int = 0,
+) -> ABTest | ABMethods:
+    """Compare the conversion rates of 2 to 200 arms, each given as (successes, trials).
+
+    Args:
+        arms: Counts by name. The arms of a list are called A, B, ...
+        control: The arm that the others are compared with. By default, the first.
+        prior: The two parameters of every rate's Beta prior, or "uniform" or "jeffreys".
+        method: "exact", "montecarlo", "normal", or "all" for the three side by side.
+        level: Of every interval.
+        min_lift: Also give the probability of beating the control by this share of it: 0.02 for 2%.
+        max_loss: The expected loss that you accept, as a rate: 0.001 for a tenth of a point.
+        lower_is_better: For rates such as churn.
+        split: The intended shares of traffic, when they are not equal.
+        plan: Also estimate how many more users a decision needs.
+        draws: For Monte Carlo.
+        seed: For Monte Carlo.
+    """
+    settings = settings_of(
+        method="exact" if method == "all" else method,
+        prior=prior,
+        level=level,
+        draws=draws,
+        seed=seed,
+        min_lift=min_lift,
+        max_loss=max_loss,
+        lower_is_better=lower_is_better,
+        plan=plan,
+    )
+    counts = counts_of(arms)
+    first = next(iter(counts)) if control is None else find_arm("control", control, counts)
+    names = [first, *(name for name in counts if name != first)]
+    successes, trials = zip(*(counts[name] for name in names), strict=True)
+    sample = counted(names, successes, trials, split_doubts(names, trials, split_of(split, list(counts))))
+    if method == "all":
+        return ABMethods({name: analyse([sample], replace(settings, method=name))[0] for name in METHODS})
+    return analyse([sample], settings)[0]
+
+
+def ab_like(probability: float) -> ABTest:
+    """Make a probability tangible: a small A/B test in which B beats A with about that probability."""
+    if not 1e-12 <= positive("probability", probability, below=1) <= 1 - 1e-12:
+        raise SampleworthError(f"No small test is as sure as {probability!r}. Stay 1e-12 away from 0 and from 1.")
+    (hits, trials), (other_hits, other_trials) = similar_counts(probability).values()
+    title = (
+        f"A probability of {probability:.12g} is about as convincing as {other_hits} successes of {other_trials} "
+        f"against {hits} of {trials}."
+    )
+    sample = counted(["A", "B"], [hits, other_hits], [trials, other_trials])
+    return analyse([replace(sample, title=title)], Settings())[0]
