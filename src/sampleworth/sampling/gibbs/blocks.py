@@ -15,8 +15,9 @@ from sampleworth.sampling.gibbs.factors import Table, variables_of
 
 Block = Sequence[int]
 
-_LEAST_BLOCKS = 3
-_MOST_BLOCKS = 6
+# Two variables can swap roles only within one block, so variety is worth more than cheap sweeps. Huge graphs get less
+# of it, to bound the time spent here.
+_BLOCKS, _BLOCKS_WHEN_HUGE, _HUGE = 8, 3, 5000
 _CHECK_EVERY = 4096
 
 
@@ -33,7 +34,9 @@ def overlapping_blocks(tables: Sequence[Table], sizes: Sequence[int], widest: in
     times_held: Counter[int] = Counter()
     variables = variables_of(tables)
     missing = set(variables)
-    while len(blocks) < (_MOST_BLOCKS if missing else _LEAST_BLOCKS):
+    wanted = _BLOCKS if len(tables) < _HUGE else _BLOCKS_WHEN_HUGE
+    while len(blocks) < (2 * wanted if missing else wanted):
+        budget.checkpoint("choosing Gibbs blocks")
         # A variable is held less readily each time, and hardly at all if no block has drawn it yet.
         reluctance = {v: (2 if v not in missing else 8) ** times_held[v] for v in variables}
         block = _largest_block(_Graph(tables, sizes, widest), reluctance, budget)

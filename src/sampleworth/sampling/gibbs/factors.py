@@ -85,21 +85,31 @@ def summed(tables: Iterable[Table], scope: Sequence[int], sizes: Sequence[int]) 
     return total
 
 
+def holders(scopes: Iterable[Sequence[int]]) -> dict[int, list[int]]:
+    """For each variable, the places of the scopes that hold it."""
+    holding: dict[int, list[int]] = {}
+    for place, scope in enumerate(scopes):
+        for variable in scope:
+            holding.setdefault(variable, []).append(place)
+    return holding
+
+
 def connected(tables: Sequence[Table]) -> list[list[Table]]:
     """The tables in groups that share no variable."""
-    holding: dict[int, list[int]] = {}
-    for place, table in enumerate(tables):
-        for variable in table.scope:
-            holding.setdefault(variable, []).append(place)
-    groups = []
+    return [[tables[place] for place in group] for group in connected_places([table.scope for table in tables])]
+
+
+def connected_places(scopes: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The places of the scopes, in groups that share no variable. Empty scopes are left out."""
+    holding, groups = holders(scopes), []
     while holding:
         waiting, found = holding.popitem()[1], set()
         while waiting:
             if (place := waiting.pop()) not in found:
                 found.add(place)
-                for variable in tables[place].scope:
+                for variable in scopes[place]:
                     waiting += holding.pop(variable, ())
-        groups.append([tables[place] for place in sorted(found)])
+        groups.append(sorted(found))
     return groups
 
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from sampleworth.runtime.arrays import Floats, Ints
 from sampleworth.runtime.compiled import inner, kernel
-from sampleworth.sampling.streams import Stream, fill_uniform
 
 # The kinds of step: draw from a table of probabilities, draw from a sum of logarithms, or sum a variable out.
 LOOK_UP, WEIGH, SUM_OUT = range(3)
@@ -47,6 +46,7 @@ def _log(x: float) -> float:
     return float(series * ratio + np.int32(exponent) * _LOG_2)
 
 
+# Nothing here allocates, and without reference counting the kernel compiles and runs faster.
 @kernel("the Gibbs sampler", _nrt=False, fastmath={"contract"})
 def run_sweeps(
     steps: Ints,
@@ -56,7 +56,6 @@ def run_sweeps(
     tables: Floats,
     sweeps: int,
     state: NDArray[np.uint32],
-    stream: Stream,
     uniforms: Floats,
     messages: Floats,
     scratch: Floats,
@@ -67,8 +66,9 @@ def run_sweeps(
     """Run a program's steps `sweeps` times, adding each tallied conditional probability and its square.
 
     `state` is (variable, chain), `sums` and `squares` are (slot, chain), and `Program` describes the first five.
+    `uniforms` has a number in [0, 1) for each draw of a variable in each chain and sweep.
     """
-    chains, used = np.uint64(state.shape[1]), np.uint64(len(uniforms))
+    chains, used = np.uint64(state.shape[1]), np.uint64(0)
     weights, peaks, totals, running = scratch[0], scratch[1], scratch[2], scratch[3]
     for _ in range(sweeps):
         for step in range(len(steps)):
@@ -90,7 +90,11 @@ def run_sweeps(
                     for case in range(cases):
                         row = np.uint64(own * cases + case) * chains
                         entry = np.uint64(places[first_place + case] + own * stride)
-                        if not is_message:
+                        if not is_message and inputs[source, 3] == inputs[source, 4]:
+                            shared = tables[entry]
+                            for chain in range(chains):
+                                weights[row + chain] += shared
+                        elif not is_message:
                             for chain in range(chains):
                                 weights[row + chain] += tables[entry + offsets[chain]]
                         elif kind == SUM_OUT:
@@ -122,9 +126,6 @@ def run_sweeps(
                     messages[row + index] = peaks[index] + _log(totals[index])
                 continue
 
-            if used + chains > np.uint64(len(uniforms)):
-                fill_uniform(stream, uniforms)
-                used = np.uint64(0)
             # Each threshold lies below its total, which the running sum reaches exactly: a zero is never drawn.
             drawn = np.uint64(variable)
             for chain in range(chains):

@@ -12,17 +12,18 @@ from sampleworth.network.problem import Problem
 from sampleworth.runtime.arrays import Flags, Ints
 from sampleworth.runtime.budget import Budget
 from sampleworth.sampling.gibbs.blocks import Block, one_block, overlapping_blocks
-from sampleworth.sampling.gibbs.factors import Factors, Table, connected, factors_of, variables_of
+from sampleworth.sampling.gibbs.factors import Factors, Table, connected, factors_of, holders, variables_of
 from sampleworth.sampling.gibbs.program import Program, Writer
 from sampleworth.sampling.gibbs.starts import Starter, starter_for
 from sampleworth.sampling.gibbs.textbook import textbook_blocks
 
 # Entries of tables worked out once: this many, and a few for each entry of the network's own, within `memory`.
-_WORKED_OUT = 1 << 20
+_WORKED_OUT = 1 << 24
 _PER_OWN_ENTRY = 8
 _BYTES_PER_ENTRY = 32  # the table, its packed copy, its message, and room for the chains
+_BYTES_PER_CHAINED_ENTRY = 128  # a message is at most half its table, and each of 32 chains has one
 # The widest table that a block computes for each chain in every sweep, and the widest that it works out once instead.
-_WIDEST = 256
+_WIDEST, _NARROWEST = 256, 8
 _WIDEST_WORKED_OUT = 1 << 12
 
 
@@ -38,8 +39,8 @@ class Mixing(Enum):
 class Plan:
     """The sweep and its tallies. There is a slot for each possible state of each free variable.
 
-    `warm_up` is the part of the sweep that carries state. Over the slots, `chained` marks the variables that it draws,
-    `held` those that some large block holds still, and `exposed` those that are wrong if the chains do not mix.
+    `warm_up` is the part of the sweep that carries state, made of `blocks` and tables with these `scopes`. Over the
+    slots, `chained` marks the variables that it draws, and `exposed` those that are wrong if the chains do not mix.
     """
 
     sweep: Program
@@ -48,8 +49,10 @@ class Plan:
     mixing: Mixing
     block_sizes: tuple[int, ...]
     forward_count: int
+    slot_start: Ints
+    blocks: tuple[frozenset[int], ...]
+    scopes: tuple[tuple[int, ...], ...]
     chained: Flags
-    held: Flags
     exposed: Flags
     # Over the targets' states: which are possible, which have a slot, and those slots.
     possible: Flags
@@ -66,7 +69,6 @@ def plan_for(problem: Problem, budget: Budget) -> Plan:
     most_entries = min(_WORKED_OUT + _PER_OWN_ENTRY * own_entries, budget.memory // _BYTES_PER_ENTRY)
     writer = Writer(sizes, dict(enumerate(slot_start[:-1].tolist())), budget)
 
-    held: set[int] = set()
     if (blocks := textbook_blocks(factors)) is not None:
         mixing, whole, chained = Mixing.PROVED, [], list(factors.logs)
     else:
@@ -76,9 +78,7 @@ def plan_for(problem: Problem, budget: Budget) -> Plan:
                 whole.append((found[0], tables))
                 spare -= found[1]
             else:
-                own = overlapping_blocks(tables, sizes, _widest(tables, factors.floor), budget)
-                held.update(set(variables_of(tables)).difference(set(own[0]).intersection(*own[1:])))
-                blocks += own
+                blocks += overlapping_blocks(tables, sizes, _widest(tables, factors.floor, budget.memory), budget)
                 chained += tables
         mixing = Mixing.UNKNOWN if blocks else Mixing.INDEPENDENT
         most_entries = spare
@@ -104,8 +104,10 @@ def plan_for(problem: Problem, budget: Budget) -> Plan:
         mixing=mixing,
         block_sizes=(*map(len, blocks), *(len(order) for order, _ in whole)),
         forward_count=len(factors.forward),
+        slot_start=slot_start,
+        blocks=tuple(map(frozenset, blocks)),
+        scopes=tuple(table.scope for table in chained),
         chained=over_slots(moving),
-        held=over_slots(held),
         exposed=over_slots(_with_descendants(moving, factors)),
         possible=factors.possible[problem.target_states],
         tallied=slots >= 0,
@@ -114,17 +116,15 @@ def plan_for(problem: Problem, budget: Budget) -> Plan:
     )
 
 
-def _widest(tables: list[Table], floor: float) -> int:
+def _widest(tables: list[Table], floor: float, memory: int) -> int:
     """A block has to be wide enough to hold a table with zeros whole, or no chain can cross that table."""
     hard = [table.values.size for table in tables if table.values.min() < floor]
-    return max(_WIDEST, min(max(hard, default=0), _WIDEST_WORKED_OUT))
+    wanted = max(_WIDEST, min(max(hard, default=0), _WIDEST_WORKED_OUT))
+    return max(_NARROWEST, min(wanted, memory // (_BYTES_PER_CHAINED_ENTRY * len(tables))))
 
 
 def _write_chained(writer: Writer, blocks: list[Block], tables: list[Table], most_entries: int) -> None:
-    holding: dict[int, list[int]] = {}
-    for place, table in enumerate(tables):
-        for variable in table.scope:
-            holding.setdefault(variable, []).append(place)
+    holding = holders(table.scope for table in tables)
     for block in blocks:
         touching = sorted({place for variable in block for place in holding[variable]})
         writer.block(block, [tables[place] for place in touching], _WIDEST_WORKED_OUT, most_entries)

@@ -7,18 +7,18 @@ import numpy as np
 
 from sampleworth.network.problem import Problem
 from sampleworth.runtime.budget import Budget
-from sampleworth.sampling.gibbs.chains import MOST_CHAINS, States, advance, bytes_per_chain
+from sampleworth.sampling.gibbs.chains import States, advance, bytes_per_chain
 from sampleworth.sampling.gibbs.plan import Mixing, Plan, plan_for
 from sampleworth.sampling.gibbs.summary import summary_of
 from sampleworth.sampling.gibbs.tally import Moments, Tally, moments_of
 from sampleworth.sampling.gibbs.textbook import MIXING_SWEEPS
 from sampleworth.sampling.sampler import Summary
-from sampleworth.sampling.streams import Stream, stream
 
 _FIRST_BLOCK = 1024
 _LEAST_BLOCK = 128
-_CHAINS, _LEAST_CHAINS = 16, 4
-_MOST_BYTES = 64 << 20
+_SHORTEST = 64
+_LEAST_CHAINS, _CHAINS, _MOST_CHAINS = 4, 32, 256
+_LEAST_BYTES, _MOST_BYTES = 1 << 20, 64 << 20
 _CACHE_BYTES = 4 << 20
 _MOST_REPAIRS = 100
 # The counted time of a full block. Only chains of unknown mixing gain from being long.
@@ -39,14 +39,14 @@ class Gibbs:
 
     def draw(self, seed: int, block: int, draws: int) -> Tally:
         """Start a group of chains, warm them up, and tally the rest of their sweeps."""
-        plan, random, size = self.plan, stream(seed, block), self.block_size(block)
+        plan, size = self.plan, self.block_size(block)
+        rng = np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(block,))))
         if plan.mixing is Mixing.INDEPENDENT:
-            return self._independent(draws, random)
+            return self._independent(draws, rng)
         # A short last block has fewer chains rather than shorter ones.
         full = min(self.most_chains, self._chains(size))
         wanted = min(draws, max(math.ceil(full * draws / size), 1 if block else _LEAST_CHAINS))
-        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(block, 1)))
-        state = plan.starter.find(plan.warm_up, wanted, min(_MOST_REPAIRS, size // full), random, rng)
+        state = plan.starter.find(plan.warm_up, wanted, min(_MOST_REPAIRS, size // full), rng)
         if not state.size:
             return Tally(draws, wanted)
         # The chains that did start share all the draws. What does not divide evenly is more warm-up.
@@ -54,12 +54,12 @@ class Gibbs:
         length, extra = divmod(draws, chains)
         if extra:
             some = state[:, :extra].copy()
-            advance(plan.warm_up, some, random, 1)
+            advance(plan.warm_up, some, rng, 1)
             state[:, :extra] = some
         proved = plan.mixing is Mixing.PROVED
         warm_up = min(length // 2, max(MIXING_SWEEPS, length // 16)) if proved else length // 4
-        advance(plan.warm_up, state, random, warm_up)
-        moments = self._kept(state, random, length - warm_up, chains * warm_up + extra)
+        advance(plan.warm_up, state, rng, warm_up)
+        moments = self._kept(state, rng, length - warm_up, chains * warm_up + extra)
         return Tally(draws, wanted - chains, {0 if proved else round(math.log2(draws / wanted)): moments})
 
     def summarise(self, tally: Tally, level: float) -> Summary:
@@ -69,21 +69,22 @@ class Gibbs:
     def _chains(self, size: int) -> int:
         """More chains vectorise better, but not at the price of short ones."""
         if self.plan.mixing is Mixing.PROVED:
-            return min(max(size // 128, _CHAINS), MOST_CHAINS)
-        return _CHAINS if size < 1 << 16 else 2 * _CHAINS
+            return min(max(size // _SHORTEST, 2), _MOST_CHAINS)
+        # Many starts find more modes. Once blocks stop growing, starts pile up anyway and length is what is scarce.
+        return _CHAINS if size < self.largest_block else min(size // _SHORTEST, _CHAINS // 2)
 
-    def _independent(self, draws: int, random: Stream) -> Tally:
+    def _independent(self, draws: int, rng: np.random.Generator) -> Tally:
         tally, lanes = Tally(draws), min(self.most_chains, draws)
         for chains, length in ((lanes, draws // lanes), (draws % lanes, 1)):
             if chains:
                 state = np.zeros((self.plan.starter.sizes.size, chains), dtype=np.uint32)
-                tally += Tally(0, 0, {0: self._kept(state, random, length, 0)})
+                tally += Tally(0, 0, {0: self._kept(state, rng, length, 0)})
         return tally
 
-    def _kept(self, state: States, random: Stream, length: int, warm_up: int) -> Moments:
+    def _kept(self, state: States, rng: np.random.Generator, length: int, warm_up: int) -> Moments:
         halves = length // 2, length - length // 2
-        first, squares = advance(self.plan.sweep, state, random, halves[0])
-        second, later_squares = advance(self.plan.sweep, state, random, halves[1])
+        first, squares = advance(self.plan.sweep, state, rng, halves[0])
+        second, later_squares = advance(self.plan.sweep, state, rng, halves[1])
         return moments_of(warm_up, halves, first, second, squares + later_squares)
 
 
@@ -91,8 +92,9 @@ def build(problem: Problem, budget: Budget, seed: int) -> Gibbs:
     """Plan the sweep. The plan is the same for every seed."""
     plan = plan_for(problem, budget)
     each = bytes_per_chain(plan.sweep, plan.starter.sizes.size)
-    in_cache = max(2 * _CHAINS, _CACHE_BYTES // each)
-    most_chains = max(_LEAST_CHAINS, min(MOST_CHAINS, in_cache, min(_MOST_BYTES, budget.memory // 4) // each))
+    in_cache = max(_CHAINS, _CACHE_BYTES // each)
+    in_memory = min(max(budget.memory // 4, _LEAST_BYTES), _MOST_BYTES) // each
+    most_chains = max(_LEAST_CHAINS, min(_MOST_CHAINS, in_cache, in_memory))
     affordable = max(_LEAST_BLOCK, _NANOSECONDS[plan.mixing] / (plan.sweep.nanoseconds + 10))
     return Gibbs(plan, _power_of_two(affordable), _power_of_two(most_chains))
 

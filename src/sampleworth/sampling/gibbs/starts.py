@@ -16,7 +16,6 @@ from sampleworth.runtime.budget import Budget
 from sampleworth.sampling.gibbs.chains import States, advance
 from sampleworth.sampling.gibbs.factors import Factors, Table
 from sampleworth.sampling.gibbs.program import Program, Writer
-from sampleworth.sampling.streams import Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +45,10 @@ class Starter:
     forward: Program
     zeros: Zeros
 
-    def find(self, sweep: Program, chains: int, rounds: int, stream: Stream, rng: np.random.Generator) -> States:
+    def find(self, sweep: Program, chains: int, rounds: int, rng: np.random.Generator) -> States:
         """Starts for up to `chains` chains, after at most `rounds` sweeps of repair."""
         state = np.zeros((self.sizes.size, chains), dtype=np.uint32)
-        advance(self.forward, state, stream, 1)
+        advance(self.forward, state, rng, 1)
         state[:, 1::2] = rng.integers(self.sizes[:, None], size=state[:, 1::2].shape)
         members, counts = self.zeros.members, np.diff(self.zeros.member_start)
         for attempt in range(rounds):
@@ -59,7 +58,7 @@ class Starter:
             if attempt % 2 == 0:
                 places, shaken = np.nonzero(np.repeat(broken, counts, axis=0))
                 state[members[places], shaken] = rng.integers(self.sizes[members[places]])
-            advance(sweep, state, stream, 1)
+            advance(sweep, state, rng, 1)
         return np.ascontiguousarray(state[:, ~self.zeros.broken(state).any(axis=0)])
 
 

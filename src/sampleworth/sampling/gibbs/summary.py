@@ -8,6 +8,7 @@ from sampleworth.results.doubt import Doubt
 from sampleworth.results.estimate import Estimates
 from sampleworth.results.spending import Spending
 from sampleworth.runtime.arrays import Floats
+from sampleworth.sampling.gibbs.factors import connected_places
 from sampleworth.sampling.gibbs.health import Health, health_of
 from sampleworth.sampling.gibbs.plan import Mixing, Plan
 from sampleworth.sampling.gibbs.story import story_of
@@ -16,11 +17,11 @@ from sampleworth.sampling.gibbs.textbook import MIXING_SWEEPS
 from sampleworth.sampling.sampler import Summary
 
 _LEAST_KEPT = 30
-_LEAST_CHAINS = {Mixing.PROVED: 4, Mixing.UNKNOWN: 12}
-_LEAST_LENGTH = {Mixing.PROVED: MIXING_SWEEPS, Mixing.UNKNOWN: 32}
+_LEAST_CHAINS = {Mixing.PROVED: 4, Mixing.UNKNOWN: 24}
+_LEAST_LENGTH = {Mixing.PROVED: MIXING_SWEEPS, Mixing.UNKNOWN: 20}
 _MOST_R_HAT = 1.05
 _MOST_DRIFT = 5.0
-_STILL = 1e-9
+_STILL = 1e-6
 
 
 def summary_of(plan: Plan, tally: Tally, level: float) -> Summary:
@@ -120,12 +121,24 @@ def _not_mixed(plan: Plan, moments: Moments, health: Health) -> tuple[Doubt, ...
                 "errors. Allow more draws, or use the method exact or guided.",
             )
         )
-    if still := int(np.count_nonzero(health.mean[plan.held] > 1 - _STILL)):
+    if still := _locked_together(plan, health):
         doubts.append(
             Doubt(
                 "chains-stuck",
-                f"In {moments.kept:,} sweeps, {still:,} of the variables that join the blocks never had a chance to "
-                "move, so the chains may all be missing the same states. Use the method exact or guided.",
+                f"In {moments.kept:,} sweeps, {still:,} linked variables never had a chance to move and no block draws "
+                "them together, so the chains may all be missing the same states. Use the method exact or guided.",
             )
         )
     return tuple(doubts)
+
+
+def _locked_together(plan: Plan, health: Health) -> int:
+    """How many variables stood still in linked groups that no block holds whole.
+
+    A block that holds such a group has weighed all its other states, so its stillness is real.
+    """
+    still = set(np.flatnonzero(np.maximum.reduceat(health.mean, plan.slot_start[:-1]) > 1 - _STILL).tolist())
+    scopes = [list(still.intersection(scope)) for scope in plan.scopes]
+    groups = [{variable for place in places for variable in scopes[place]} for places in connected_places(scopes)]
+    large = [block for block in plan.blocks if len(block) > 1]
+    return sum(len(group) for group in groups if len(group) > 1 and not any(group <= block for block in large))

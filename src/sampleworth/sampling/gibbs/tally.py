@@ -8,8 +8,8 @@ import numpy as np
 
 from sampleworth.runtime.arrays import Floats
 
-# Chains much shorter than the longest are forgotten, and their start-up bias with them.
-_GENERATIONS = 3
+# Once this many longer chains have run, shorter ones are forgotten, and their start-up bias with them.
+_ENOUGH_CHAINS = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ def _squared(sums: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The moments of the few longest generations of chains. `unstarted` chains found no start."""
+    """The moments of the longest chains, keyed by log2 of their length. `unstarted` chains found no start."""
 
     draws: int
     unstarted: int = 0
@@ -69,7 +69,10 @@ class Tally:
         merged = dict(self.generations)
         for generation, moments in later.generations.items():
             merged[generation] = merged[generation] + moments if generation in merged else moments
-        recent = {generation: merged[generation] for generation in sorted(merged)[-_GENERATIONS:]}
+        recent: dict[int, Moments] = {}
+        for generation in sorted(merged, reverse=True):
+            if sum(moments.chains for moments in recent.values()) < _ENOUGH_CHAINS:
+                recent[generation] = merged[generation]
         return Tally(self.draws + later.draws, self.unstarted + later.unstarted, recent)
 
     def pooled(self) -> Moments | None:
