@@ -1,0 +1,86 @@
+"""The explorer's routes: a fixed set of files, one upload, and the questions of its three views."""
+
+import functools
+import json
+from collections.abc import Callable, Mapping
+from importlib import resources
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from sampleworth.explorer import ab_view, network_view, sampling_view
+from sampleworth.explorer.guard import guarded
+from sampleworth.explorer.jobs import Jobs, Reply, Sender, Work
+from sampleworth.explorer.limits import REQUEST_BYTES, UNPACKED_BYTES, UPLOAD_BYTES
+from sampleworth.explorer.shelf import Shelf
+from sampleworth.formats.reading import parse_network
+from sampleworth.runtime.budget import format_bytes
+
+_MEDIA = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_TASKS: dict[str, Callable[[Shelf, Mapping[str, Any], Sender], Reply]] = {
+    "shelf": network_view.shelf_contents,
+    "network": network_view.structure,
+    "posteriors": network_view.posteriors,
+    "samplers": sampling_view.samplers,
+    "coverage": sampling_view.coverage,
+    "ab": ab_view.decide,
+}
+
+
+def application(shelf: Shelf, jobs: Jobs) -> ASGIApp:
+    """The page's files are read here, once. No request leads to the disk."""
+    folder = resources.files("sampleworth.explorer").joinpath("page")
+    files = {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in _MEDIA}
+
+    def started(request: Request, work: Work) -> Response:
+        channel = f"{request.headers.get('x-tab', '')[:64]} {request.url.path}"
+        return StreamingResponse(jobs.stream(channel, work), media_type="application/x-ndjson")
+
+    async def page(request: Request) -> Response:
+        name = request.path_params.get("name", "index.html")
+        if name not in files:
+            raise HTTPException(404)
+        return Response(files[name], media_type=_MEDIA[name.rpartition(".")[2]])
+
+    async def upload(request: Request) -> Response:
+        name = request.query_params.get("name", "")[:120] or "the file"
+        content = await _body(request, UPLOAD_BYTES)
+        return started(
+            request, lambda _: {"key": shelf.add(parse_network(content, name, most_bytes=UNPACKED_BYTES), name)}
+        )
+
+    async def task(request: Request) -> Response:
+        if request.path_params["task"] not in _TASKS:
+            raise HTTPException(404)
+        try:
+            fields = json.loads(await _body(request, REQUEST_BYTES))
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            raise HTTPException(400, "The request is not a JSON object.")
+        return started(request, functools.partial(_TASKS[request.path_params["task"]], shelf, fields))
+
+    routes = [
+        Route("/", page),
+        Route("/{name}", page),
+        Route("/api/upload", upload, methods=["POST"]),
+        Route("/api/{task}", task, methods=["POST"]),
+    ]
+    return guarded(Starlette(routes=routes))
+
+
+async def _body(request: Request, most: int) -> bytes:
+    content = bytearray()
+    try:
+        async for chunk in request.stream():
+            content += chunk
+            if len(content) > most:
+                raise HTTPException(413, f"The explorer takes at most {format_bytes(most)} in one such request.")
+    except ClientDisconnect:
+        raise HTTPException(400, "The request was cut off.") from None
+    return bytes(content)

@@ -1,0 +1,92 @@
+"""The network view's requests: which networks there are, how one is drawn, and its posteriors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sampleworth.api.answering import answer_question
+from sampleworth.api.query import DEFAULT_PRECISION
+from sampleworth.explorer import limits
+from sampleworth.explorer.jobs import Reply, Sender
+from sampleworth.explorer.shelf import Shelf
+from sampleworth.explorer.wire import field
+from sampleworth.network.drawing import parent_positions
+from sampleworth.network.question import Question, pose
+from sampleworth.render.layout import curve, lay_out
+from sampleworth.render.view import Text
+from sampleworth.results.answer import Answer, evidence_text
+from sampleworth.results.charts.wording import estimate_text, short_percent
+from sampleworth.results.doubt import doubt_blocks
+from sampleworth.results.estimate import exactly
+from sampleworth.runtime.budget import budget_of
+from sampleworth.sampling.driver import Goal
+
+# In pixels, as in page/graph.css. A card with more states than it shows scrolls.
+_HEAD, _LINE, _LETTER, _ARROW, _SHOWN_STATES = 32, 22, 7, 7, 8
+
+
+def shelf_contents(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
+    """The open networks, the one to begin with, and the largest file that may join them."""
+    return {"networks": shelf.names(), "first": shelf.first, "upload_bytes": limits.UPLOAD_BYTES}
+
+
+def structure(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
+    """A network's variables, with a place for each card and a path for each arc."""
+    key = field(request, "network", str)
+    nodes = shelf[key]._nodes
+    labels = min(100, 6 + _LETTER * max(len(state) for node in nodes for state in node.states))
+    width = max(labels + 136, min(220, 18 + 9 * max(len(node.name) for node in nodes)))
+    heights = [_HEAD + _LINE * min(len(node.states), _SHOWN_STATES + 0.5) for node in nodes]
+    layout = lay_out(parent_positions(shelf[key]), width, heights)
+    return {
+        "key": key,
+        "width": layout.width,
+        "height": layout.height,
+        "card_width": width,
+        "label_width": labels,
+        "variables": [
+            {"name": node.name, "states": node.states, "corner": [round(x), round(y)], "height": height}
+            for node, (x, y), height in zip(nodes, layout.corners, heights, strict=True)
+        ],
+        "arcs": [
+            {"parent": arc.parent, "child": arc.child, "points": [[round(x), round(y)] for x, y in curve(arc, _ARROW)]}
+            for arc in layout.arcs
+        ],
+    }
+
+
+def posteriors(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
+    """Every variable's posterior, by the method that `query` would choose. A sampled one is sent as it sharpens."""
+    question = posed(shelf, request, None)
+    budget = budget_of(memory=limits.MEMORY, seconds=limits.QUERY_SECONDS)
+    goal = Goal(precision=DEFAULT_PRECISION)
+
+    def progress(answer: Answer) -> None:
+        send(_reply(answer) if answer.draws else None)
+
+    return _reply(answer_question(question, "auto", goal, budget, limits.QUERY_SECONDS, progress))
+
+
+def posed(shelf: Shelf, request: Mapping[str, Any], target: str | None) -> Question:
+    """The question of a request, whose findings are each one state."""
+    given = field(request, "given", dict)
+    return pose(shelf[field(request, "network", str)], target, {name: field(given, name, str) for name in given})
+
+
+def _reply(answer: Answer) -> Reply:
+    question = answer._question
+    cards = [
+        answer[node.name].values()
+        if node.name in answer
+        else [exactly(float(state == question.given[node.name])) for state in node.states]
+        for node in question.network._nodes
+    ]
+    worth = answer._worth() if answer.stopped or answer.ess is None else f"Still drawing. {answer._worth()}"
+    if question.given and answer.log10_evidence:
+        worth += f" {evidence_text(answer.log10_evidence)}"
+    reason = [Text(answer.reason, "note")] if answer.reason and answer.ess is not None else []
+    return {
+        "posteriors": [
+            [(own.value, own.low, own.high, short_percent(own), estimate_text(own)) for own in card] for card in cards
+        ],
+        "blocks": [Text(worth), *doubt_blocks(answer.doubts), *reason],
+    }

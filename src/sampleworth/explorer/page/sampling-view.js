@@ -1,0 +1,76 @@
+// The sampling view: every sampler on one question and one budget, against the exact answer.
+
+import * as address from "./address.js";
+import { byId, html, offer, reflect } from "./dom.js";
+import { showFindings } from "./findings.js";
+import { showReplies } from "./replies.js";
+import { cancel } from "./server.js";
+
+const STOPS = [2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power)).concat(1e7);
+const PRESETS = [
+  ["P(Burglary)", []],
+  ["P(Burglary | John calls)", ["JohnCalls"]],
+  ["P(Burglary | both call)", ["JohnCalls", "MaryCalls"]],
+];
+const MOST_CHOICES = 4000;
+let listed, request;
+
+const pairs = (names) => names.map((name) => [name, name]);
+const presets = PRESETS.map(([text, callers]) => {
+  const given = new Map(callers.map((name) => [name, "true"]));
+  const onclick = () => address.set({ network: "burglary", target: "Burglary", state: "true", given });
+  return { given, button: html("button", { onclick }, text) };
+});
+
+/** Every state of every variable. A select of many thousands is too slow, and the network view does that job. */
+function offerFindings({ variables }) {
+  const fits = variables.reduce((sum, { states }) => sum + states.length, 0) <= MOST_CHOICES;
+  const groups = (fits ? variables : []).map(({ name, states }) =>
+    html("optgroup", { label: name }, states.map((state) => new Option(`${name} = ${state}`, JSON.stringify([name, state])))));
+  byId("finding").replaceChildren(new Option(fits ? "add a finding…" : "see the network view", ""), ...groups);
+  byId("finding").disabled = !fits;
+}
+
+export function show(network) {
+  const { variables } = network, given = address.given();
+  const target = address.get("target", (variables.find(({ name }) => !given.has(name)) ?? variables[0]).name);
+  const states = variables.find(({ name }) => name === target)?.states ?? [];
+  const state = address.get("state", states[0] ?? ""), draws = Number(address.get("draws", 10_000));
+  if (listed !== network) {
+    offer(byId("target"), pairs(variables.map(({ name }) => name)));
+    offerFindings(network);
+  }
+  listed = network;
+  byId("target").value = target;
+  offer(byId("target-state"), pairs(states), state);
+  showFindings(byId("given"), { refuge: byId("target") });
+  byId("draws").value = STOPS.findLastIndex((stop) => stop <= draws);
+  byId("draws").ariaValueText = byId("draws-text").textContent = draws.toLocaleString("en");
+  if (document.activeElement !== byId("seed")) reflect(byId("seed"), address.get("seed", "0"));
+  const isPreset = network.key === "burglary" && target === "Burglary" && state === "true";
+  for (const { given: own, button } of presets) {
+    button.ariaPressed = String(isPreset && String([...own].sort()) === String([...given].sort()));
+  }
+  leave();
+  request = { network: network.key, target, state, draws, seed: Number(address.get("seed", 0)), given: Object.fromEntries(given) };
+  showReplies(byId("samplers"), "samplers", request);
+}
+
+export function leave() {
+  cancel("samplers");
+  cancel("coverage");
+  byId("coverage").replaceChildren();
+}
+
+byId("presets").append(...presets.map(({ button }) => button));
+byId("draws").max = STOPS.length - 1;
+byId("draws").addEventListener("input", ({ target }) => address.set({ draws: STOPS[target.value] }, { passing: true }));
+byId("seed").addEventListener("input", ({ target }) => address.set({ seed: target.value || 0 }, { passing: true }));
+byId("reroll").addEventListener("click", () => address.set({ seed: address.newSeed() }));
+byId("target").addEventListener("change", ({ target }) => address.set({ target: target.value, state: null }));
+byId("target-state").addEventListener("change", ({ target }) => address.set({ state: target.value }));
+byId("finding").addEventListener("change", ({ target }) => {
+  if (target.value) address.observe(...JSON.parse(target.value));
+  target.value = "";
+});
+byId("rerun").addEventListener("click", () => showReplies(byId("coverage"), "coverage", request));

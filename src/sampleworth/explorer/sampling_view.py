@@ -1,0 +1,131 @@
+"""The sampling view's requests: every sampler on one question, once or a hundred times."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sampleworth.api.answering import Progress, answer_question
+from sampleworth.api.choice import SAMPLERS
+from sampleworth.errors import SampleworthError, TooExpensive
+from sampleworth.explorer import limits
+from sampleworth.explorer.jobs import Reply, Sender
+from sampleworth.explorer.network_view import posed
+from sampleworth.explorer.shelf import Shelf
+from sampleworth.explorer.wire import field
+from sampleworth.network.names import find_state
+from sampleworth.network.question import Question
+from sampleworth.render.view import Text, View
+from sampleworth.results.answer import Answer
+from sampleworth.results.charts.comparison import overview
+from sampleworth.results.charts.coverage import coverage_picture
+from sampleworth.results.charts.runs import State
+from sampleworth.results.charts.wording import state_title
+from sampleworth.results.estimate import Estimate
+from sampleworth.runtime.budget import budget_of, whole
+from sampleworth.sampling.driver import Goal
+
+_SEND_SECONDS = 0.25
+# A run's own record begins at the end of its first block. Shorter runs on the same seed are its beginning.
+_EARLY_DRAWS = (20, 50, 100, 200, 500)
+_EARLY_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What a request asks of every sampler."""
+
+    question: Question
+    state: State
+    draws: int
+    seed: int
+
+    @classmethod
+    def of(cls, shelf: Shelf, request: Mapping[str, Any]) -> "_Trial":
+        question = posed(shelf, request, field(request, "target", str))
+        (target,) = question.targets
+        state = target.states[find_state(target.name, target.states, field(request, "state", str))]
+        draws = whole("draws", request.get("draws"), most=limits.DRAWS)
+        return cls(question, (target.name, state), draws, whole("seed", request.get("seed"), least=0, most=2**53))
+
+    def answer(self, method: str, progress: Progress, seconds: float = limits.QUERY_SECONDS) -> Answer:
+        budget = budget_of(memory=limits.MEMORY, seconds=seconds)
+        return answer_question(self.question, method, Goal(draws=self.draws, seed=self.seed), budget, seconds, progress)
+
+
+def samplers(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
+    """The exact answer and each sampler's, with the digits of `compare`. They are sent as they come."""
+    trial = _Trial.of(shelf, request)
+    answers: dict[str, Answer] = {}
+    refusals: list[Text] = []
+    sent = time.monotonic()
+
+    def progress(answer: Answer) -> None:
+        nonlocal sent
+        if not answer.draws or time.monotonic() < sent + _SEND_SECONDS:
+            return send(None)
+        sent = time.monotonic()
+        working = View("", [Text(f"Drawing with {answer.method}…", "note")])
+        return send({"parts": [overview({**answers, answer.method: answer}, trial.state), working]})
+
+    for method in ("exact", *SAMPLERS):
+        try:
+            answers[method] = _with_beginning(trial, trial.answer(method, progress), send)
+        except TooExpensive as refusal:
+            refusals.append(Text(f"There is no {method} answer. {refusal}", "doubt"))
+    if not answers:
+        raise TooExpensive(refusals[-1].text)
+    doubts = [Text(f"{method}: {doubt.message}", "doubt") for method, own in answers.items() for doubt in own.doubts]
+    stories = [Text(f"{method}: {' '.join(own.why.story)}") for method, own in answers.items() if own.why]
+    views = [View("Doubts", [*refusals, *doubts]), View("Where the draws went", stories)]
+    return {"parts": [overview(answers, trial.state), *(view for view in views if view.blocks)]}
+
+
+def _with_beginning(trial: _Trial, answer: Answer, send: Sender) -> Answer:
+    """Add early points to a run's record, for as long as they come quickly."""
+    until = time.monotonic() + _EARLY_SECONDS
+    for draws in reversed(_EARLY_DRAWS):
+        if answer._trace and draws < answer._trace[0].draws and time.monotonic() < until:
+            shorter = replace(trial, draws=draws).answer(answer.method, lambda _: send(None))
+            answer = replace(answer, _trace=(*shorter._trace[-1:], *answer._trace))
+    return answer
+
+
+def coverage(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
+    """Rerun each sampler on the seeds that follow, and count the intervals that hold the exact answer.
+
+    The samplers take turns by the time that each has used, so a slow one does not hold the others back.
+    """
+    trial = _Trial.of(shelf, request)
+    name, state = trial.state
+    try:
+        truth = trial.answer("exact", lambda _: send(None))[name][state].value or 0.0
+    except TooExpensive as refusal:
+        raise SampleworthError(f"Reruns need the exact answer to check against. {refusal}") from None
+    reruns: dict[str, list[Estimate]] = {method: [] for method in SAMPLERS}
+    used = dict.fromkeys(SAMPLERS, 0.0)
+    sent = time.monotonic()
+    deadline = sent + limits.RERUN_SECONDS
+
+    def reply(note: str) -> Reply:
+        title = f"Reruns of {state_title(trial.question, name, state)} with {trial.draws:,} draws"
+        return {"parts": [coverage_picture(title, note, reruns, limits.RERUNS, truth, Goal.level)]}
+
+    while used and (started := time.monotonic()) < deadline:
+        method = min(used, key=used.__getitem__)
+        rerun = replace(trial, seed=trial.seed + 1 + len(reruns[method]))
+        try:
+            answer = rerun.answer(method, lambda _: send(None), deadline - started)
+        except TooExpensive:
+            answer = None
+        used[method] += time.monotonic() - started
+        # A run that was cut short is not a rerun of the same budget.
+        if finished := answer and answer.stopped != "seconds":
+            reruns[method].append(answer[name][state])
+        if not finished or len(reruns[method]) == limits.RERUNS:
+            del used[method]
+        if time.monotonic() > sent + _SEND_SECONDS:
+            send(reply(""))
+            sent = time.monotonic()
+    complete = all(len(own) == limits.RERUNS for own in reruns.values())
+    return reply("" if complete else f"Not all reruns fit in {limits.RERUN_SECONDS:g} seconds. Try fewer draws.")
