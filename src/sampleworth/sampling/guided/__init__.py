@@ -1,0 +1,1 @@
+"""The guided sampler: populations of particles drawn from a mini-bucket approximation of the posterior."""

@@ -1,0 +1,98 @@
+"""Judge a tally: errors from the spread between populations, widened where the proposals differ, or withheld."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from sampleworth.diagnostics.intervals import score_interval, withheld
+from sampleworth.results.doubt import Doubt
+from sampleworth.results.estimate import Estimate, Estimates
+from sampleworth.runtime.arrays import Floats
+from sampleworth.sampling.guided.tally import Pool
+
+_LEAST_POPULATIONS = 10
+_LEAST_FREEDOM = 3
+_LEAST_FOUNDERS = 30
+# Proposals disagree when their estimates of P(evidence) lie this many standard errors apart.
+_MOST_DISTANCE = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """Estimates for the pools' states, and for the log10 of their mean weight. A doubt means that all are withheld."""
+
+    shares: Estimates
+    log10_mean: Estimate
+    doubt: Doubt | None
+
+
+def judge(pools: tuple[Pool, ...], level: float, remedy: str) -> Judgement:
+    """`pools` estimate the same things from different proposals. `remedy` ends a doubt's message."""
+    pool = sum(pools[1:], pools[0])
+    if not pool.alive:
+        doubt = Doubt(
+            "no-particle-survived",
+            f"All {pool.draws:,} particles ran into a dead end, so the evidence may be impossible. {remedy}",
+        )
+        return Judgement(Estimates.unknown(pool.linear.size - 2), Estimate(None), doubt)
+    value, log10_mean = pool.shares, pool.log_mean / math.log(10)
+    if found := _too_few(pool, remedy) or _disagreement(pools, remedy):
+        return Judgement(withheld(value), Estimate(log10_mean), found)
+
+    variance, log_variance = pool.variances, pool.log_mean_variance
+    if len(pools) == 2 and pools[0].alive and pools[1].alive:
+        variance = _widened(variance, pools[0].shares - pools[1].shares)
+        log_variance = float(_widened(log_variance, pools[0].log_mean - pools[1].log_mean))
+    # A part of the posterior as large as one founder's share may not have been met, whatever the spread says.
+    unseen, t = 1 / pool.founders, float(-stdtrit(pool.freedom, (1 - level) / 2))
+    cautious = (value + unseen) / (1 + 2 * unseen)
+    ess = cautious * (1 - cautious) / (variance + unseen**2)
+    low, high = score_interval(value, variance, np.minimum(ess, pool.founders), t)
+    shares = Estimates(value, np.minimum(low, value), np.maximum(high, value), np.sqrt(variance + unseen**2), ess)
+    error = math.sqrt(log_variance + unseen**2) / math.log(10)
+    return Judgement(shares, Estimate(log10_mean, log10_mean - t * error, log10_mean + t * error, error), None)
+
+
+def _widened(variance: Floats | float, difference: Floats | float) -> Floats:
+    """If one proposal is right and the other not, the pool is off by about half their difference.
+
+    By chance alone that half is one standard error, so only what lies beyond two of them is added.
+    """
+    return np.asarray(variance + np.maximum((difference / 2) ** 2 - 4 * variance, 0.0))
+
+
+def _too_few(pool: Pool, remedy: str) -> Doubt | None:
+    if pool.founders < _LEAST_FOUNDERS:
+        return Doubt(
+            "few-founders",
+            f"The weight of {pool.draws:,} particles goes back to about {pool.founders:.0f} of them, and an interval "
+            f"needs {_LEAST_FOUNDERS}. {remedy}",
+        )
+    if pool.effective < _LEAST_POPULATIONS or pool.freedom < _LEAST_FREEDOM:
+        return Doubt(
+            "few-populations",
+            f"About {min(pool.effective, pool.freedom + 1):.0f} of {pool.populations:,} populations outweigh the "
+            f"others, too few to show their spread. {remedy}",
+        )
+    return None
+
+
+def _disagreement(pools: tuple[Pool, ...], remedy: str) -> Doubt | None:
+    if len(pools) < 2 or not (pools[0].alive and pools[1].alive):
+        return None
+    one, other = pools
+    # The error of the larger mean, and of the smaller one in the same units.
+    ratio = math.exp(-abs(one.log_mean - other.log_mean))
+    lower, higher = sorted(pools, key=lambda pool: pool.log_mean)
+    variance = sum(
+        scale**2 * (pool.log_mean_variance + pool.founders**-2) for scale, pool in ((ratio, lower), (1.0, higher))
+    )
+    if 1 - ratio <= _MOST_DISTANCE * math.sqrt(variance):
+        return None
+    return Doubt(
+        "proposals-disagree",
+        f"Two proposals put log10 P(evidence) {(higher.log_mean - lower.log_mean) / math.log(10):.2g} apart, far "
+        f"beyond their errors, so at least one misses part of the posterior. {remedy}",
+    )
