@@ -1,11 +1,14 @@
-"""Run independent pieces of work on threads or an executor, and hand back their results in order."""
+"""Run independent pieces of work on threads, an executor or a Dask cluster, and hand back their results in order."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import closing
+from typing import Any, TypeVar
 
 from sampleworth.runtime.budget import Budget
+from sampleworth.runtime.cluster import Cluster
+from sampleworth.runtime.pools import Pool, Processes, Threads
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -23,17 +26,27 @@ def in_order(
     if budget.executor is None and budget.workers == 1:
         yield from (function(shared, item) for item in items)
         return
-    pool = budget.executor or ThreadPoolExecutor(budget.workers)
-    pending: deque[Future[Part]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, shared, item))
-            if len(pending) >= 2 * budget.workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
-        if budget.executor is None:
-            pool.shutdown()
+    waiting = iter(items)
+    pending: deque[tuple[Item, Any]] = deque()
+    with closing(_pool(function, shared, budget)) as pool:
+        try:
+            while True:
+                pending.extend(
+                    (item, pool.submit(item)) for item in itertools.islice(waiting, pool.room - len(pending))
+                )
+                if not pending:
+                    return
+                part = pool.result(*pending[0])
+                pending.popleft()
+                yield part
+        finally:
+            for _, future in pending:
+                future.cancel()
+
+
+def _pool(function: Callable[[Any, Any], Any], shared: object, budget: Budget) -> Pool:
+    if hasattr(budget.executor, "scatter"):
+        return Cluster(function, shared, budget)
+    if budget.executor is None or Threads.accepts(budget.executor):
+        return Threads(function, shared, budget)
+    return Processes(function, shared, budget)

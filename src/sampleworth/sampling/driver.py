@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from sampleworth.errors import TooExpensive
 from sampleworth.results.answer import Checkpoint
 from sampleworth.runtime.budget import Budget
 from sampleworth.runtime.parallel import in_order
@@ -73,9 +74,14 @@ def drive(sampler: Sampler[Any], goal: Goal, budget: Budget, watch: Callable[[Ru
                 if stopped:
                     break
     except KeyboardInterrupt:
+        if latest is None:
+            raise
         stopped = "interrupt"
-    if latest is None:
-        raise KeyboardInterrupt
+    except TooExpensive:  # the workers have fallen silent
+        if latest is None:
+            raise
+        stopped = "seconds"
+    assert latest is not None
     tally, draws, _ = latest
     summary = sampler.summarise(tally, goal.level)
     return Run(

@@ -21,17 +21,17 @@ def stream(seed: int, *key: int) -> Stream:
 @inner
 def fill_bits(state: Stream, out: NDArray[np.uint64]) -> None:
     """Fill `out`, whose length is a multiple of WIDTH, with random bits."""
-    a, b, c, counter = state[0], state[1], state[2], state[3]
-    for start in range(0, out.size, WIDTH):
-        part = out[start : start + WIDTH]
-        for lane in range(part.size):
-            old_b, old_c = b[lane], c[lane]
-            bits = a[lane] + old_b + counter[lane]
-            counter[lane] += np.uint64(1)
-            a[lane] = old_b ^ (old_b >> np.uint64(11))
-            b[lane] = old_c + (old_c << np.uint64(3))
-            c[lane] = ((old_c << np.uint64(24)) | (old_c >> np.uint64(40))) + bits
-            part[lane] = bits
+    # Unsigned indices at fixed distances in one array leave the compiler almost nothing to check before it vectorises.
+    words, width = state.ravel(), np.uint64(WIDTH)
+    for start in range(np.uint64(0), np.uint64(out.size), width):
+        for lane in range(WIDTH):
+            a, b, c, counter = words[lane], words[WIDTH + lane], words[2 * WIDTH + lane], words[3 * WIDTH + lane]
+            bits = a + b + counter
+            words[lane] = b ^ (b >> np.uint64(11))
+            words[WIDTH + lane] = c + (c << np.uint64(3))
+            words[2 * WIDTH + lane] = ((c << np.uint64(24)) | (c >> np.uint64(40))) + bits
+            words[3 * WIDTH + lane] = counter + np.uint64(1)
+            out[np.uint64(start) + np.uint64(lane)] = bits
 
 
 @inner

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampleworth.runtime.arrays import Floats
+from sampleworth.runtime.arrays import Floats, Ints
 from sampleworth.runtime.compiled import inner
 from sampleworth.sampling.streams import WIDTH, Stream, fill_bits, fill_uniform
+from sampleworth.sampling.weighting.lookup import Places, Shorts, look_up
 from sampleworth.sampling.weighting.program import WEIGH_AFTER_FOLD, Program
 
 States = NDArray[Any]  # (slot, lane), of 8 or 16 bits
-Places = NDArray[np.uint32]
-Shorts = NDArray[np.uint16]
 
 _LANES = 1024
 _FEWEST_LANES = 4 * WIDTH
@@ -35,7 +34,7 @@ def draw_batch(program: Program, random: Stream, states: States, weights: Floats
     lanes = weights.size
     places = np.empty(lanes, np.uint32)
     bits = np.empty(lanes // 4, np.uint64)
-    found = np.empty(lanes, np.uint16)
+    uniform, found = bits.view(np.uint16), np.empty(lanes, np.uint16)
     log_weights = np.empty(0)
     for lane in range(lanes):
         weights[lane] = 1.0
@@ -43,14 +42,15 @@ def draw_batch(program: Program, random: Stream, states: States, weights: Floats
         if step == program.evidence_steps and not _any_left(weights):
             break
         start, end, slot = program.table_start[step], program.table_start[step + 1], program.slot[step]
-        _find_rows(program, step, states, places)
+        first, last = program.parent_start[step], program.parent_start[step + 1]
+        _find_rows(states, program.parent_slot[first:last], program.parent_stride[first:last], places)
         numbers = program.numbers[start:end]
         if slot >= 0:
             fill_bits(random, bits)
-            uniform, thresholds = bits.view(np.uint16), program.thresholds[start:end]
-            if _search(thresholds, program.width[step], uniform, found, places):
-                _settle_ties(numbers, thresholds, uniform, random, places)
-            out, mask = states[slot], np.uint32(program.width[step] - 1)
+            width = program.width[step]
+            if _search(program.thresholds[start:], numbers.size // width, width, uniform, found, places):
+                _settle_ties(numbers, uniform, random, places)
+            out, mask = states[slot], np.uint32(width - 1)
             for lane in range(lanes):
                 out[lane] = places[lane] & mask
         else:
@@ -87,36 +87,39 @@ def _fold(weights: Floats, log_weights: Floats) -> None:
 
 
 @inner
-def _find_rows(program: Program, step: int, states: States, places: Places) -> None:
-    for lane in range(places.size):
-        places[lane] = 0
-    for parent in range(program.parent_start[step], program.parent_start[step + 1]):
-        own, stride = states[program.parent_slot[parent]], np.uint32(program.parent_stride[parent])
+def _find_rows(states: States, slots: Ints, strides: Ints, places: Places) -> None:
+    if not slots.size:
         for lane in range(places.size):
-            places[lane] += own[lane] * stride
+            places[lane] = 0
+        return
+    last = slots[slots.size - 1]
+    for lane in range(places.size):
+        places[lane] = states[last, lane]
+    for parent in range(slots.size - 1):
+        slot, stride = slots[parent], np.uint32(strides[parent])
+        for lane in range(places.size):
+            places[lane] += states[slot, lane] * stride
 
 
 @inner
-def _search(thresholds: Shorts, width: int, uniform: Shorts, found: Shorts, places: Places) -> bool:
-    """Move each place along its row, by bisection, to the first threshold not under its bits. True if any tie."""
+def _search(probes: Shorts, rows: int, width: int, uniform: Shorts, found: Shorts, places: Places) -> bool:
+    """Turn each row number into the place of that row's first threshold not under the bits. True if any is a tie."""
     tied = np.uint16(0)
-    half = np.uint32(width >> 1)
-    while half:
-        probes = thresholds[half - 1 :]
-        for lane in range(places.size):
-            found[lane] = probes[places[lane]]
+    size = rows
+    while size < rows * width:
+        look_up(probes[size - rows :], size, places, found)
         for lane in range(places.size):
             tied = np.uint16(tied | np.uint16(uniform[lane] == found[lane]))
-            places[lane] += half if uniform[lane] > found[lane] else np.uint32(0)
-        half = np.uint32(half >> 1)
+            places[lane] = 2 * places[lane] + (uniform[lane] > found[lane])
+        size *= 2
     return bool(tied)
 
 
 @inner
-def _settle_ties(numbers: Floats, thresholds: Shorts, uniform: Shorts, random: Stream, places: Places) -> None:
+def _settle_ties(numbers: Floats, uniform: Shorts, random: Stream, places: Places) -> None:
     finer = np.empty(WIDTH)
     for lane in range(places.size):
-        if thresholds[places[lane]] == uniform[lane]:
+        if numbers[places[lane]] * 65536 - uniform[lane] < 1:
             fill_uniform(random, finer)
             while numbers[places[lane]] * 65536 - uniform[lane] <= finer[0]:
                 places[lane] += 1

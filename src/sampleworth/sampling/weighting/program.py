@@ -1,6 +1,7 @@
 """A problem as a list of steps for the forward kernel, each of which draws a variable or multiplies the weight."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from sampleworth.errors import ImpossibleEvidence
 from sampleworth.network.model import starts
 from sampleworth.network.problem import Problem
 from sampleworth.runtime.arrays import Floats, Ints
+from sampleworth.sampling.weighting.lookup import CHUNK
 
 WEIGH, WEIGH_AFTER_FOLD = -1, -2
 # Weights are plain products until they could fall below this, and are then folded into a logarithm.
@@ -26,7 +28,7 @@ class Program(NamedTuple):
     parent_stride: Ints
     table_start: Ints
     numbers: Floats
-    thresholds: NDArray[np.uint16]  # the first 16 bits of `numbers`
+    thresholds: NDArray[np.uint16]  # the first 16 bits of `numbers`, in the order in which bisection probes them
     evidence_steps: int  # no later step changes a weight
     target_slot: Ints
     target_start: Ints
@@ -67,6 +69,7 @@ def compile_program(problem: Problem, *, reject: bool) -> Program:
         if variable in observed:
             steps.draw(variable, [], problem.findings[variable])
     numbers = np.concatenate([*steps.tables, []], axis=None)
+    probes = np.concatenate([*(part for table in steps.tables for part in _probes(table)), np.ones(CHUNK)], axis=None)
     return Program(
         slot=_ints(steps.slot),
         width=_ints(steps.width),
@@ -75,7 +78,7 @@ def compile_program(problem: Problem, *, reject: bool) -> Program:
         parent_stride=_ints(steps.parent_stride),
         table_start=starts([table.size for table in steps.tables]),
         numbers=numbers,
-        thresholds=np.minimum(numbers * 65536, 65535).astype(np.uint16),
+        thresholds=np.minimum(probes * 65536, 65535).astype(np.uint16),
         evidence_steps=evidence_steps,
         target_slot=_ints([steps.slots[variable] for variable in problem.targets]),
         target_start=problem.target_start,
@@ -83,6 +86,15 @@ def compile_program(problem: Problem, *, reject: bool) -> Program:
         most_states=max(steps.width, default=1),
         log_bound=steps.log_bound,
     )
+
+
+def _probes(table: Floats) -> Iterator[Floats]:
+    """Every row's middle entry, then those at its quarters, and so on. The last entries only fill the space."""
+    span = table.shape[-1]
+    while span > 1:
+        yield table[..., span // 2 - 1 :: span]
+        span //= 2
+    yield table[..., -1]
 
 
 def _ints(numbers: list[int]) -> Ints:
@@ -130,5 +142,5 @@ class _Steps:
         self.slot.append(slot)
         self.width.append(table.shape[-1])
         self.parent_slot.append([self.slots[parent] for parent in parents])
-        self.parent_stride += [math.prod(table.shape[axis + 1 :]) for axis in range(len(parents))]
+        self.parent_stride += [math.prod(table.shape[axis + 1 : -1]) for axis in range(len(parents))]
         self.tables.append(table)

@@ -20,6 +20,8 @@ LIGHT = 48 * PER_OCTAVE
 ZERO = LIGHT + 1
 NO_WEIGHT = -(2**60)
 _FEW_STATES = 16
+# Neighbouring draws often share a band. With a copy each, one's addition need not wait for the other's.
+_COPIES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +49,10 @@ def draw_tally(program: Program, random: Stream, draws: int) -> WeightTally:
     states = empty_states(program)
     total = None
     while draws or total is None:
-        sums, bands = np.zeros((2, program.target_start[-1])), np.zeros((ZERO + 1, 3))
+        sums, bands = np.zeros((2, program.target_start[-1])), np.zeros((_COPIES, ZERO + 1, 3))
         exponent = total.exponent if total else NO_WEIGHT
         done, exponent = _tally_batches(program, random, draws, exponent, states, sums, bands)
-        part = WeightTally(exponent, sums, bands)
+        part = WeightTally(exponent, sums, bands.sum(axis=0))
         total, draws = total + part if total else part, draws - done
     return total
 
@@ -70,7 +72,7 @@ def _tally_batches(
         used = min(lanes, draws - done)
         heaviest = _heaviest(weights[:used])
         if heaviest == 0:
-            bands[ZERO, 0] += used
+            bands[0, ZERO, 0] += used
         else:
             needed = math.floor(math.log2(heaviest) + log2_unit + 1e-6) + 1
             if needed > exponent and done:
@@ -110,10 +112,10 @@ def _tally_bands(weights: Floats, scaled: Singles, bands: Floats) -> None:
     for lane in range(scaled.size):
         # A float's exponent and first two bits name its band.
         band = np.uint64(min(127 * PER_OCTAVE - 1 - (bits[lane] >> 21), LIGHT) + (weights[lane] == 0))
-        weight = np.float64(scaled[lane])
-        bands[band, 0] += 1
-        bands[band, 1] += weight
-        bands[band, 2] += weight * weight
+        copy, weight = lane & (_COPIES - 1), np.float64(scaled[lane])
+        bands[copy, band, 0] += 1
+        bands[copy, band, 1] += weight
+        bands[copy, band, 2] += weight * weight
 
 
 @inner

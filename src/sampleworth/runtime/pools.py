@@ -1,0 +1,111 @@
+"""One job's workers: threads, or any `concurrent.futures.Executor`."""
+
+import functools
+import logging
+import pickle
+import secrets
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from typing import Any, Protocol
+
+from sampleworth.errors import TooExpensive
+from sampleworth.runtime.budget import Budget
+
+Job = Callable[[Any, Any], Any]
+
+# How long past the deadline a remote result is awaited: a new worker first has to compile its kernels.
+GRACE_SECONDS = 30
+
+
+class Pool(Protocol):
+    """`room` is how many items to keep in flight."""
+
+    room: int
+
+    def submit(self, item: Any) -> Any:
+        """Start an item, and return something with `cancel`."""
+
+    def result(self, item: Any, future: Any) -> Any:
+        """Wait for an item, and start it again if it was lost."""
+
+    def close(self) -> None:
+        """Give back what the job held."""
+
+
+class Threads:
+    """Workers that share this process's memory."""
+
+    def __init__(self, function: Job, shared: object, budget: Budget) -> None:
+        self.room = 2 * budget.workers
+        self._work = functools.partial(function, shared)
+        self._owned = budget.executor is None
+        self._executor = ThreadPoolExecutor(budget.workers) if self._owned else budget.executor
+
+    @staticmethod
+    def accepts(executor: object) -> bool:
+        # An interpreter pool is a kind of thread pool, but shares no objects.
+        return isinstance(executor, ThreadPoolExecutor) and "Interpreter" not in type(executor).__name__
+
+    def submit(self, item: Any) -> Any:
+        return self._executor.submit(self._work, item)
+
+    def result(self, item: Any, future: Any) -> Any:
+        return future.result()
+
+    def close(self) -> None:
+        if self._owned:
+            self._executor.shutdown()
+
+
+class Processes:
+    """An executor cannot address its workers, so tasks go without the shared data until a worker says it lacks it."""
+
+    def __init__(self, function: Job, shared: object, budget: Budget) -> None:
+        self.room = 2 * budget.workers
+        self._function, self._shared, self._budget = function, shared, budget
+        self._token, self._pickled = secrets.token_hex(16), pickle.dumps(shared, pickle.HIGHEST_PROTOCOL)
+        self._broken = False
+
+    def submit(self, item: Any, pickled: bytes | None = None) -> Any:
+        try:
+            return self._budget.executor.submit(_run, self._function, self._token, pickled, item)
+        except BrokenExecutor as error:
+            failed: Future[Any] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def result(self, item: Any, future: Any) -> Any:
+        try:
+            parts = awaited(future, self._budget) or awaited(self.submit(item, self._pickled), self._budget)
+        except BrokenExecutor:
+            if not self._broken:
+                logging.getLogger("sampleworth").warning("The executor has broken, so this process finishes the run.")
+            self._broken = True
+            return self._function(self._shared, item)
+        return parts[0]
+
+    def close(self) -> None:
+        """The executor is the caller's."""
+
+
+def awaited(future: Any, budget: Budget) -> Any:
+    """A remote result, or `TooExpensive` when none has come well after the deadline."""
+    try:
+        return future.result(timeout=min(max(budget.remaining, 0) + GRACE_SECONDS, 1e6))
+    except TimeoutError:
+        raise TooExpensive(
+            f"No worker had answered {GRACE_SECONDS} s after time ran out. Check that the workers are running."
+        ) from None
+
+
+def _run(function: Job, token: str, pickled: bytes | None, item: Any) -> tuple[Any, ...]:
+    held = _held(token)
+    if not held and pickled is not None:
+        held.append(pickle.loads(pickled))
+    return (function(held[0], item),) if held else ()
+
+
+@functools.lru_cache(maxsize=4)
+def _held(token: str) -> list[Any]:
+    """Where a worker process keeps the shared data of its latest jobs."""
+    return []

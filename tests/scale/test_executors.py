@@ -1,0 +1,66 @@
+import multiprocessing
+import os
+import signal
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+import sampleworth as sw
+from tests.truth import BOTH_CALL
+
+METHODS = ["exact", "rejection", "weighting", "gibbs", "guided"]
+
+
+def ask(method="weighting", draws=200_000, network=None, **options):
+    network = network or sw.example("burglary")
+    return sw.query(network, given=BOTH_CALL, method=method, draws=draws, seconds=300, **options).to_dict()["marginals"]
+
+
+class CountingPool(ProcessPoolExecutor):
+    def __init__(self):
+        super().__init__(2, multiprocessing.get_context("spawn"))
+        self.tasks = self.with_model = 0
+
+    def submit(self, function, *arguments):
+        self.tasks += 1
+        self.with_model += any(isinstance(argument, bytes) for argument in arguments)
+        return super().submit(function, *arguments)
+
+
+def test_a_thread_pool_gives_the_local_digits_and_stays_open():
+    with ThreadPoolExecutor(3) as pool:
+        assert ask(executor=pool) == ask(executor=pool) == ask(workers=1)
+
+
+def test_a_process_pool_gets_the_model_only_at_the_start():
+    with CountingPool() as pool:
+        assert ask(draws=40_000_000, executor=pool, workers=2) == ask(draws=40_000_000)
+    # Each of the four tasks in flight may reach a worker before that worker has the model.
+    assert 1 <= pool.with_model <= 8 < pool.tasks - pool.with_model
+
+
+def test_a_broken_process_pool_loses_nothing(caplog):
+    with CountingPool() as pool:
+        doomed = [pool.submit(os.getpid).result()]
+
+        def kill(answer):
+            while doomed:
+                os.kill(doomed.pop(), signal.SIGKILL)
+
+        assert ask(draws=10_000_000, executor=pool, progress=kill) == ask(draws=10_000_000)
+    assert "executor has broken" in caplog.text
+
+
+def test_calls_from_several_threads_at_once():
+    network = sw.example("burglary")
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda method: ask(method, network=network), METHODS * 3))
+    assert together == [ask(method) for method in METHODS] * 3
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_calls_from_a_forked_child():
+    expected = [ask(method) for method in METHODS]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(ask, METHODS).get(timeout=300) == expected
