@@ -11,6 +11,7 @@ from sampleworth.abtest.arm import Arm, Decision, Look, PlanStep
 from sampleworth.abtest.curves import Curve, curve_of
 from sampleworth.abtest.options import find_arm
 from sampleworth.abtest.sample import Sample, Settings
+from sampleworth.render.chart import Charts
 from sampleworth.render.view import View
 from sampleworth.results.doubt import Doubt
 from sampleworth.results.result import Result
@@ -100,6 +101,11 @@ class ABTest(Result):
     def _curve(self, arm: str, of: str) -> Curve:
         return curve_of(self._sample, self._settings, self._named(arm), of)
 
+    def _charts(self) -> Charts:
+        from sampleworth.abtest.charts.single import single_charts
+
+        return single_charts(self)
+
     def _view(self) -> View:
         return tabulation.test_view(self)
 
@@ -118,6 +124,11 @@ class ABMethods(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {"answers": {method: test.to_dict() for method, test in self.answers.items()}}
+
+    def _charts(self) -> Charts:
+        from sampleworth.abtest.charts.single import methods_charts
+
+        return methods_charts(self.answers)
 
     def _view(self) -> View:
         return tabulation.methods_view(self.answers)

@@ -6,15 +6,16 @@ so boxes are placed here: each moves toward its neighbours as far as the order a
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 from fast_sugiyama import from_edges
 from scipy.optimize import isotonic_regression
 
 from sampleworth.errors import SampleworthError
+from sampleworth.runtime.arrays import Floats
 
 MOST_NODES, MOST_ARCS = 5_000, 20_000
 # The best layering takes quadratic time, and routing an arc adds a bend in each layer that it crosses.
@@ -23,6 +24,7 @@ _GAP, _LAYER_GAP, _BEND_WIDTH = 22.0, 40.0, 2.0
 _SWEEPS = 12
 
 Point = tuple[float, float]
+_Box = tuple[float, float, float, float]  # centre, top, bottom, and the bottom of its row
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ class Layout:
 
 @dataclass(frozen=True)
 class _Part:
-    """One connected part. `boxes` holds (centre, top, bottom) for its nodes and for the bends of its arcs."""
+    """One connected part. `boxes` holds its nodes and the bends of its arcs."""
 
-    boxes: dict[int, tuple[float, float, float]]
+    boxes: dict[int, _Box]
     links: Sequence[tuple[int, int]]
     width: float
     height: float
@@ -70,14 +72,16 @@ def lay_out(parents: Sequence[Sequence[int]], width: float, heights: Sequence[fl
     count = len(parents)
     parts = [_placed(layers, links, width, heights) for layers, links in _layered(parents)]
     parts.sort(key=lambda part: -len(part.boxes))
-    room = max(max(part.width for part in parts), math.sqrt(2 * sum(p.width * (p.height + _GAP) for p in parts)))
+    areas = [(part.width + _GAP) * (part.height + _LAYER_GAP) for part in parts]
+    # Stray variables go under the main part, and parts of like size go side by side.
+    room = max(math.sqrt(3 * sum(areas[1:])), *(part.width for part in parts))
     corners, arcs = [(0.0, 0.0)] * count, list[Arc]()
     left = top = right = bottom = 0.0
     for part in parts:
         if left + part.width > room:
             left, top = 0.0, bottom + _LAYER_GAP
-        boxes = {node: (x + left, upper + top, lower + top) for node, (x, upper, lower) in part.boxes.items()}
-        for node, (x, upper, _) in boxes.items():
+        boxes = {node: (x + left, a + top, b + top, c + top) for node, (x, a, b, c) in part.boxes.items()}
+        for node, (x, upper, _, _) in boxes.items():
             if node < count:
                 corners[node] = (x - width / 2, upper)
         arcs += _arcs(boxes, part.links, count, width)
@@ -120,6 +124,15 @@ def _layered(parents: Sequence[Sequence[int]]) -> Iterator[tuple[list[list[int]]
 
 def _placed(layers: list[list[int]], links: Sequence[tuple[int, int]], width: float, heights: Sequence[float]) -> _Part:
     count = len(heights)
+    neighbours = defaultdict[int, list[int]](list)
+    for start, end in links:
+        neighbours[start].append(end)
+        neighbours[end].append(start)
+    # Nodes with the same neighbours cross the same arcs in any order, so they keep the user's.
+    layers = [
+        [node for _, twins in groupby(layer, lambda node: set(neighbours[node])) for node in sorted(twins)]
+        for layer in layers
+    ]
     nodes = [[node for node in layer if node < count] for layer in layers]
     # A layer far longer than the part is deep is dealt into several rows.
     longest = max(9, round(1.3 * math.sqrt(sum(map(len, nodes)))))
@@ -128,34 +141,30 @@ def _placed(layers: list[list[int]], links: Sequence[tuple[int, int]], width: fl
         np.array([(width + _GAP) / dealt if node < count else _BEND_WIDTH + _GAP / 3 / dealt for node in layer])
         for layer, dealt in zip(layers, rows, strict=True)
     ]
-    centres = _centres(layers, links, shares)
+    centres = _centres(layers, neighbours, shares)
     reach = {node: width / 2 if node < count else _BEND_WIDTH for node in centres}
     left = min(x - reach[node] for node, x in centres.items())
     boxes, top = {}, 0.0
     for layer, real, dealt in zip(layers, nodes, rows, strict=True):
         step = max((heights[node] for node in real), default=0.0) + _GAP
         bottom = top + dealt * step - _GAP
-        boxes.update({node: (centres[node] - left, top, bottom) for node in layer})
+        boxes.update({node: (centres[node] - left, top, bottom, bottom) for node in layer})
         for place, node in enumerate(real):
             upper = top + place % dealt * step
-            boxes[node] = (centres[node] - left, upper, upper + heights[node])
+            boxes[node] = (centres[node] - left, upper, upper + heights[node], upper + step - _GAP)
         top = bottom + _LAYER_GAP * math.sqrt(dealt)
     return _Part(boxes, links, max(x + reach[node] for node, x in centres.items()) - left, bottom)
 
 
 def _centres(
-    layers: list[list[int]], links: Sequence[tuple[int, int]], shares: Sequence[np.ndarray]
+    layers: list[list[int]], neighbours: Mapping[int, Sequence[int]], shares: Sequence[Floats]
 ) -> dict[int, float]:
     """Least squares on the arcs' slant, a layer at a time. Keeping the order and spacing is an isotonic fit."""
-    neighbours = defaultdict(list)
-    for start, end in links:
-        neighbours[start].append(end)
-        neighbours[end].append(start)
     packed = [np.cumsum(share) - share / 2 - share.sum() / 2 for share in shares]
     centres = {
         node: x for layer, xs in zip(layers, packed, strict=True) for node, x in zip(layer, xs.tolist(), strict=True)
     }
-    for sweep in range(_SWEEPS if links else 0):
+    for sweep in range(_SWEEPS if len(layers) > 1 else 0):
         for layer, tight in list(zip(layers, packed, strict=True))[:: -1 if sweep % 2 else 1]:
             pull = np.array([len(neighbours[node]) for node in layer])
             wanted = np.array([sum(centres[other] for other in neighbours[node]) for node in layer]) / pull
@@ -165,24 +174,23 @@ def _centres(
     return centres
 
 
-def _arcs(
-    boxes: dict[int, tuple[float, float, float]], links: Sequence[tuple[int, int]], count: int, width: float
-) -> Iterator[Arc]:
+def _arcs(boxes: dict[int, _Box], links: Sequence[tuple[int, int]], count: int, width: float) -> Iterator[Arc]:
     onward = {start: end for start, end in links if start >= count}
     routes, arrivals = [], defaultdict(list)
     for parent, step in links:
         if parent < count:
-            x, _, lower = boxes[parent]
-            points = [(x, lower)]
+            # Drop clear of taller neighbours before turning.
+            x, _, lower, floor = boxes[parent]
+            points = [(x, lower), (x, floor)] if floor > lower + 1 else [(x, lower)]
             while step >= count:
-                x, upper, lower = boxes[step]
+                x, upper, lower, _ = boxes[step]
                 points += [(x, upper), (x, lower)]
                 step = onward[step]
             routes.append((parent, step, points))
             arrivals[step].append(points)
     # Arrows into one box are spread along its edge, in the order in which they come.
     for child, paths in arrivals.items():
-        x, upper, _ = boxes[child]
+        x, upper, _, _ = boxes[child]
         spacing = min(width / 4, width * 0.8 / len(paths))
         for place, points in enumerate(sorted(paths, key=lambda path: path[-1][0])):
             points.append((x + (place - (len(paths) - 1) / 2) * spacing, upper))

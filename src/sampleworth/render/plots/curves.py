@@ -1,5 +1,6 @@
 """A panel of curves, bands and histograms."""
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
@@ -12,19 +13,20 @@ _DASHES = {"solid": "-", "marked": "-", "points": "", "dashed": (0, (4, 2.5)), "
 def draw_curves(axes: Axes, panel: Curves, inches: float, tall: float) -> None:
     """Fill axes of about this width and height."""
     dress(axes, panel.title, inches - 0.6)
-    drawn = [(_draw(axes, mark, inches), getattr(mark, "label", "")) for mark in panel.marks]
+    # The share of the height that callouts leave free.
+    free = 0.8 if any(isinstance(mark, Callout) for mark in panel.marks) else 1.0
+    drawn = [(_draw(axes, mark, inches, free), getattr(mark, "label", "")) for mark in panel.marks]
     axes.margins(x=0.03 if any(getattr(mark, "style", "") == "marked" for mark in panel.marks) else 0)
     scale(axes, "x", panel.x, inches - 0.6)
     scale(axes, "y", panel.y, tall - 0.9)
     if panel.y.unit == "density":
-        if not panel.y.limits:
-            axes.set_ylim(0, axes.dataLim.y1 * 1.08)
+        axes.set_ylim(0, 1.05 * axes.dataLim.y1 / free)
     else:
         axes.grid(axis="y", color=HAIRLINE, linewidth=0.7)
     _legend(axes, [(artist, label) for artist, label in drawn if label], inches - 0.6, bool(panel.x.label))
 
 
-def _draw(axes: Axes, mark: Mark, inches: float) -> Artist:
+def _draw(axes: Axes, mark: Mark, inches: float, free: float) -> Artist:
     match mark:
         case Line():
             marker = "o" if mark.style in ("marked", "points") else ""
@@ -33,10 +35,19 @@ def _draw(axes: Axes, mark: Mark, inches: float) -> Artist:
         case Band():
             return axes.fill_between(mark.x, mark.low, mark.high, color=COLOURS[mark.hue], alpha=mark.opacity, lw=0)
         case Histogram():
-            return axes.stairs(mark.heights, mark.edges, fill=True, color=COLOURS[mark.hue], alpha=0.25, lw=0)
+            edges, looks = np.asarray(mark.edges), {"color": COLOURS[mark.hue], "alpha": 0.28, "linewidth": 0}
+            return axes.bar((edges[1:] + edges[:-1]) / 2, mark.heights, 0.86 * np.diff(edges), **looks)[0]
         case Rule():
             across = axes.axvline if mark.axis == "x" else axes.axhline
-            return across(mark.at, color=INK, linewidth=1, linestyle=_DASHES["dashed"], zorder=2.5)
+            return across(
+                mark.at,
+                0,
+                free if mark.axis == "x" else 1,
+                color=INK,
+                linewidth=1,
+                linestyle=_DASHES["dashed"],
+                zorder=2.5,
+            )
         case Callout():
             size = TEXT_SIZE + 1
             lines = [fitted(line, 30 * inches, size, bold=True) for line in mark.text.split("\n")]

@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
+from sampleworth.errors import SampleworthError
 from sampleworth.render.chart import Curves, Graph, Panel, Picture
 from sampleworth.render.plots.curves import draw_curves
 from sampleworth.render.plots.rows import draw_rows, rows_height
 from sampleworth.render.plots.style import COLOURS, GREY, INK, PAPER, fonts, wrapped
 
 _MARGIN = 0.25  # inches
-_LONGEST_SIDE = 60  # inches
+_LONGEST_SIDE = 100  # inches
 _MOST_PIXELS = 24e6
 # No dates, so that the same result gives the same file.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -78,6 +79,9 @@ def _graph_figure(picture: Picture, graph: Graph) -> Figure:
     plan = plan_graph(graph)
     across, down = plan.layout.width, plan.layout.height
     inch = max(76.0 if len(graph.cards) <= 12 else 96.0, max(across, down) / _LONGEST_SIDE)
+    # Matplotlib sets no type smaller than a point.
+    if inch > 72 * 8.5:
+        raise SampleworthError("This graph is too long for one picture. Open it with `sampleworth explore`.")
     width, height = max(7.0, across / inch + 2 * _MARGIN), down / inch + 2 * _MARGIN
     figure = _headed(picture, width, height)
     axes = figure.add_axes((0, 0, 1, height / figure.get_figheight()))

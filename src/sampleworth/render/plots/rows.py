@@ -14,7 +14,7 @@ def rows_height(panel: Rows) -> float:
 def draw_rows(axes: Axes, panel: Rows, inches: float) -> None:
     """Fill axes that are this wide, together with their labels on the left and their figures on the right."""
     labels = [fitted(row.label, 24 * inches, TEXT_SIZE, row.heading) for row in panel.rows]
-    figures = [fitted(row.text, 30 * inches, TEXT_SIZE) for row in panel.rows]
+    figures = [row.text for row in panel.rows]  # never shortened, since that would change a number
     left, right = (max(text_width(text, TEXT_SIZE) for text in texts) / 72 for texts in (labels, figures))
     dress(axes, panel.title, inches - left - 0.4)
     for place, row in enumerate(panel.rows):
@@ -33,7 +33,7 @@ def draw_rows(axes: Axes, panel: Rows, inches: float) -> None:
         label.set_fontweight("bold" if row.heading else "normal")
         colour = COLOURS["red"] if row.hue == "red" else INK
         where = {"xycoords": ("axes fraction", "data"), "xytext": (8, 0), "textcoords": "offset points"}
-        axes.annotate(text, (1, place), va="center", size=TEXT_SIZE, color=colour, **where)  # type: ignore[arg-type]
+        axes.annotate(text, (1, place), va="center_baseline", size=TEXT_SIZE, color=colour, **where)  # type: ignore[arg-type]
 
 
 def _bar(axes: Axes, place: int, row: Row) -> None:
@@ -48,5 +48,6 @@ def _dot(axes: Axes, place: int, row: Row) -> None:
     colour, face = COLOURS[row.hue], PAPER
     if row.low is not None and row.high is not None:
         face = colour
-        axes.plot([row.low, row.high], [place, place], color=colour, linewidth=2.4, solid_capstyle="butt")
+        # An unbounded interval runs off the edge.
+        axes.plot([row.low, min(row.high, 1e12)], [place, place], color=colour, linewidth=2.4, solid_capstyle="butt")
     axes.plot([row.value or 0.0], [place], "o", markersize=7, color=colour, markerfacecolor=face, markeredgewidth=1.4)

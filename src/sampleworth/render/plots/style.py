@@ -45,8 +45,8 @@ def _letter_width(letter: str, bold: bool) -> float:
 
 
 def text_width(text: str, size: float, bold: bool = False) -> float:
-    """About how wide a line is, in the units of `size`."""
-    return size * sum(_letter_width(letter, bold) for letter in text)
+    """About how wide a line is, in the units of `size`, with room for letters that are rounded to whole pixels."""
+    return 1.04 * size * sum(_letter_width(letter, bold) for letter in text)
 
 
 def fitted(text: str, room: float, size: float, bold: bool = False) -> str:

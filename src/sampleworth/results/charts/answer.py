@@ -8,7 +8,7 @@ from sampleworth.render.chart import Axis, Charts, Picture, Row, Rows, in_rows
 from sampleworth.results.answer import Answer, question_title
 from sampleworth.results.charts import runs
 from sampleworth.results.charts.graph import likeliest, posterior_graph
-from sampleworth.results.charts.wording import estimate_text, warning, worth_line
+from sampleworth.results.charts.wording import ess_key, estimate_text, warning, worth_line
 from sampleworth.results.estimate import Estimate
 
 _LEGIBLE_GRAPH = 60
@@ -73,7 +73,9 @@ def _convergence(answer: Answer) -> Picture:
     if len(widest) > len(chosen):
         notes.append(f"These {len(chosen)} targets are the least precise.")
     title = question_title(answer._question)
-    return Picture(title, " ".join(notes), in_rows(panels, 2), warning(answer.verdict, answer.doubts))
+    return Picture(
+        title, " ".join(notes), in_rows(panels, 3 if len(panels) == 3 else 2), warning(answer.verdict, answer.doubts)
+    )
 
 
 def _worth(answer: Answer) -> Picture:
@@ -86,8 +88,8 @@ def _worth(answer: Answer) -> Picture:
     trusted = answer.verdict != "unreliable"
     rows = [runs.worth_row("the whole run", answer.ess or 0.0, answer, trusted=trusted)]
     rows += [runs.worth_row(f"for {name}", least[name], answer, trusted=trusted) for name in worst]
-    subtitle = "The ESS is how many independent draws from the posterior would be as precise."
+    subtitle = ess_key([answer])
     if len(least) > len(worst):
         subtitle += f" These {len(worst)} targets are the worst served."
-    panel = runs.worth_bars(f"Draws that count (ESS), of those that {answer.method} spent", rows)
+    panel = runs.worth_bars(f"Draws that count (ESS), from those that {answer.method} spent", rows)
     return Picture(question_title(answer._question), subtitle, [[panel]], warning(answer.verdict, answer.doubts))

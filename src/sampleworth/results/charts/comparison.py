@@ -7,9 +7,7 @@ from sampleworth.results.answer import Answer, question_title
 from sampleworth.results.charts import runs
 from sampleworth.results.charts.answer import weights
 from sampleworth.results.charts.graph import posterior_graph
-from sampleworth.results.charts.wording import state_title
-
-_ESS = "The ESS is how many independent draws from the posterior would be as precise."
+from sampleworth.results.charts.wording import ess_key, state_title
 
 
 def comparison_charts(answers: Mapping[str, Answer]) -> Charts:
@@ -24,7 +22,9 @@ def comparison_charts(answers: Mapping[str, Answer]) -> Charts:
         charts["estimates"] = lambda: Picture(title, _truth_note(answers), [[runs.estimates_panel(answers, state)]])
         charts["convergence"] = lambda: Picture(title, key, in_rows(_courses(answers, state), 2))
     if sampled:
-        charts["worth"] = lambda: Picture(question_title(question), _ESS, [[runs.worth_panel(answers)]])
+        charts["worth"] = lambda: Picture(
+            question_title(question), ess_key(answers.values()), [[runs.worth_panel(answers)]]
+        )
     if (weighted := answers.get("weighting")) and weighted.why and weighted.why.bands:
         charts["weights"] = lambda: weights(weighted)
     charts["graph"] = lambda: posterior_graph(first)
@@ -37,7 +37,7 @@ def overview(answers: Mapping[str, Answer], state: runs.State) -> Picture:
     body: list[list[Panel]] = [[runs.estimates_panel(answers, state), runs.worth_panel(answers)]]
     if courses := _courses(answers, state):
         body.append(courses)
-    subtitle = f"{_ESS} {runs.course_key(first.level, runs.exact_value(answers, state))}"
+    subtitle = f"{ess_key(answers.values())} {runs.course_key(first.level, runs.exact_value(answers, state))}"
     return Picture(state_title(first._question, *state), subtitle, body)
 
 

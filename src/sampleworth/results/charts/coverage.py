@@ -7,7 +7,6 @@ import numpy as np
 
 from sampleworth.render.chart import Axis, Curves, Hue, Line, Picture, Rule, in_rows
 from sampleworth.results.charts.runs import probability_limits
-from sampleworth.results.charts.wording import method_hue
 from sampleworth.results.estimate import Estimate
 
 # An interval of no width holds the truth if it does to rounding.
@@ -21,8 +20,8 @@ def coverage_picture(
     spread = 2 * math.sqrt(planned * level * (1 - level))
     subtitle = (
         f"Each line is one run's {100 * level:g}% interval, red where it misses the dashed exact answer. "
-        f"Honest ones cover about {planned * level:.0f} times in {planned}, give or take {spread:.0f}. "
-        "A grey dot is a run that withheld its interval. Each panel has its own scale."
+        f"Honest ones cover about {planned * level:.0f} times in {planned}, give or take {spread:.0f}; "
+        "cautious ones, more. A grey dot is a run that withheld its interval. Each panel has its own scale."
     )
     panels = [_panel(method, estimates, planned, truth) for method, estimates in reruns.items()]
     return Picture(title, subtitle, in_rows(panels, 2), warning)
@@ -34,7 +33,7 @@ def _panel(method: str, estimates: Sequence[Estimate], planned: int, truth: floa
     run = np.arange(1.0, len(estimates) + 1)
     stated = ~np.isnan(low)
     covers = (low <= truth * (1 + _ROUNDING)) & (truth * (1 - _ROUNDING) <= high)
-    groups: list[tuple[np.ndarray, Hue]] = [(covers, method_hue(method)), (stated & ~covers, "red")]
+    groups: list[tuple[np.ndarray, Hue]] = [(covers, "blue"), (stated & ~covers, "red")]
     lines = [
         Line(run[own].repeat(3), np.column_stack([low, high, np.full_like(low, np.nan)])[own].ravel(), hue)
         for own, hue in groups

@@ -40,22 +40,25 @@ def worth_panel(answers: Mapping[str, Answer]) -> Rows:
         else worth_row(method, answer.ess, answer, trusted=answer.verdict != "unreliable")
         for method, answer in answers.items()
     ]
-    return worth_bars("Draws that count (ESS), of those spent", rows)
+    return worth_bars("Draws that count (ESS), from those spent", rows)
 
 
 def worth_row(label: str, ess: float, answer: Answer, *, trusted: bool) -> Row:
     """An ESS beside the draws spent."""
-    known = ess if 0 < ess < math.inf else None
-    text = f"{count(ess)} of {answer.draws:,}" if ess < math.inf else "no sampling error"
+    known = min(ess, 1e30) or None
+    worth = count(ess) if ess < 1e8 else f"{ess:.2g}".replace("e+0", "e").replace("e+", "e")
+    text = f"{worth} from {answer.draws:,}" if ess < math.inf else "no sampling error"
     if not trusted:
         return Row(label, known, text=f"{text}, unreliable", hue="red", whole=answer.draws or None)
     return Row(label, known, text=text, hue=method_hue(answer.method), whole=answer.draws)
 
 
 def worth_bars(title: str, rows: Sequence[Row]) -> Rows:
-    """Bars on a scale of powers of ten that starts at one draw."""
-    most = max(max(row.value or 0, row.whole or 0, 10) for row in rows)
-    return Rows(title, Axis("draws (log scale)", "count", log=True, limits=(1, 1.15 * most)), rows)
+    """Bars on a scale of powers of ten that starts at one draw. One worth far more than its draws runs off the edge."""
+    spent = max(row.whole or 1 for row in rows)
+    most = min(20 * spent, max(10, spent, *(row.value or 0 for row in rows)))
+    axis = Axis("draws (log scale)", "count", log=True, limits=(1, 1.15 * most))
+    return Rows(title, axis, rows, reference=spent if most > 1.05 * spent else None)
 
 
 def course_panels(runs: Sequence[tuple[str, Answer, State]], truth: float | None, *, shared: bool) -> list[Panel]:
@@ -78,7 +81,9 @@ def course_panels(runs: Sequence[tuple[str, Answer, State]], truth: float | None
             marks.append(Line(draws[withheld], value[withheld], "red", style="points"))
         if truth is not None:
             marks.append(Rule("y", truth))
-        limits = probability_limits(np.concatenate([own[1:] for own in (courses if shared else [course])], None), truth)
+        # Early bands span nearly everything, so they may run off the edge.
+        seen = [part for own in (courses if shared else [course]) for part in (own[1], own[2:, -4:])]
+        limits = probability_limits(np.concatenate(seen, None), truth)
         panels.append(Curves(title, across, Axis(limits=limits), marks))
     return panels
 

@@ -29,6 +29,14 @@ def worth_line(answer: Answer) -> str:
     return f"ESS {count(answer.ess)} from {answer.draws:,} draws ({answer.method}, seed {answer.seed})."
 
 
+def ess_key(answers: Iterable[Answer]) -> str:
+    """What the ESS means, for a reader who sees only the picture."""
+    key = "The ESS is how many independent draws from the posterior would be as precise."
+    if any((answer.ess or 0) > 1.05 * answer.draws for answer in answers):
+        key += " It can exceed the draws when a method sums part of the problem exactly."
+    return key
+
+
 def warning(verdict: str, doubts: Iterable[Doubt]) -> str:
     """A picture travels without its table, so it carries the doubts itself."""
     return " ".join(["Do not rely on this answer."] * (verdict == "unreliable") + [doubt.message for doubt in doubts])
@@ -38,10 +46,15 @@ def estimate_text(estimate: Estimate) -> str:
     """An estimate and its interval in a few characters."""
     if estimate.value is None:
         return "no usable draw"
-    if estimate.low is None:
+    if estimate.low is None or estimate.high is None:
         return f"{supported(estimate.value, None)}, interval withheld"
     value = supported(estimate.value, estimate.error)
-    return value if estimate.low == estimate.high else f"{value} ({interval_text(estimate)})"
+    if estimate.low == estimate.high:
+        return value
+    # The ends of a very narrow interval repeat nearly all of the value's digits.
+    reach = max(estimate.high - estimate.value, estimate.value - estimate.low)
+    narrow = reach < 2e-3 * min(estimate.value, 1 - estimate.value)
+    return f"{value} ± {reach:.2g}" if narrow else f"{value} ({interval_text(estimate)})"
 
 
 def short_percent(estimate: Estimate) -> str:

@@ -1,0 +1,1 @@
+"""What A/B results draw, in the neutral terms of `render.chart`."""
