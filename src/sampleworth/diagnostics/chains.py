@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from sampleworth.diagnostics.pareto import pareto_k
+from sampleworth.diagnostics.pareto import heavier_tail
 from sampleworth.runtime.arrays import Floats
 
 FEWEST_DRAWS = 4
@@ -36,7 +36,8 @@ def chain_health(chains: Floats) -> ChainHealth:
     centre = float(np.median(chains / scale))
     shifted = chains / scale - centre
     halves = _split(shifted)
-    scores, distances = _normal_scores(halves), np.abs(halves - np.median(halves))
+    unshifted = _split(chains / scale)  # rounding must neither make nor break a tie
+    scores, distances = _normal_scores(unshifted), np.abs(unshifted - np.median(unshifted))
     ess_mean, (ess_bulk, ess_within) = _ess(halves)[0], _ess(scores)
     return ChainHealth(
         mean=(centre + float(shifted.mean())) * scale,
@@ -47,7 +48,7 @@ def chain_health(chains: Floats) -> ChainHealth:
         rhat=max(_rhat(scores), _rhat(_normal_scores(distances))),
         # R-hat² − 1 is about (χ²/df − 1) × halves / ESS, and χ²/df passes 5 once in 75,000 times with four chains.
         rhat_by_chance=math.sqrt(1 + 4 * len(halves) / ess_within),
-        pareto_k=pareto_k(distances.ravel(), ess_bulk / chains.size),
+        pareto_k=heavier_tail(shifted.ravel(), ess_bulk / chains.size),
     )
 
 

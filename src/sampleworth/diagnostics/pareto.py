@@ -18,6 +18,13 @@ def pareto_limit(draws: float) -> float:
     return min(0.7, 1 - 1 / math.log10(max(draws, 10)))
 
 
+def heavier_tail(deviations: Floats, efficiency: float = 1.0) -> float | None:
+    """The larger k of the two tails around zero. A side with under a tenth of the squares cannot spoil a variance."""
+    scaled = deviations / (np.abs(deviations).max() or 1.0)
+    sides = (side for side in (scaled, -scaled) if np.square(np.maximum(side, 0)).sum() >= 0.1 * (side @ side))
+    return max((k for side in sides if (k := pareto_k(side, efficiency)) is not None), default=None)
+
+
 def pareto_k(values: Floats, efficiency: float = 1.0) -> float | None:
     """The shape of the upper tail, or None where too few values or too many ties leave no tail to fit.
 

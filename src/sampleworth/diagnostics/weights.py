@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sampleworth.diagnostics.pareto import pareto_k
+from sampleworth.diagnostics.pareto import heavier_tail, pareto_k
 from sampleworth.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)
 class WeightHealth:
-    """`half` and `most` count the heaviest draws that carry 50% and 90% of the weight."""
+    """`half` and `most` count the heaviest draws that carry 50% and 90% of the weight.
+
+    `freedom` is about how many draws the sum of squares, and so the ESS itself, rests on.
+    """
 
     ess: float
+    freedom: float
     zeros: int
     largest_share: float
     half: int
@@ -49,7 +53,10 @@ def weight_health(shares: Floats) -> WeightHealth:
     carried = np.cumsum(np.sort(shares)[::-1])
     half, most = np.searchsorted(carried, np.array([0.5, 0.9]) - 1e-9) + 1
     zeros = shares.size - int(np.count_nonzero(shares))
-    return WeightHealth(1 / float(shares @ shares), zeros, float(carried[0]), int(half), int(most), pareto_k(shares))
+    squares = shares * shares
+    ess = 1 / float(squares.sum())
+    freedom = 1 / ess**2 / float(squares @ squares)
+    return WeightHealth(ess, freedom, zeros, float(carried[0]), int(half), int(most), pareto_k(shares))
 
 
 def weighted_mean(shares: Floats, values: Floats) -> WeightedMean:
@@ -73,5 +80,5 @@ def weighted_mean(shares: Floats, values: Floats) -> WeightedMean:
         ess=spread / error / error,
         freedom=total * total / float(squares @ squares),
         skew=float(squares @ pulls) / total**1.5,
-        pareto_k=pareto_k(np.abs(pulls)),
+        pareto_k=heavier_tail(pulls),
     )

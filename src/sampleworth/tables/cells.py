@@ -11,7 +11,7 @@ from sampleworth.tables.database import Connection, literal, literals
 from sampleworth.tables.dates import MOST_DAYS, TIME_OF_DAY, UnreadableDay, is_date, read_days
 from sampleworth.tables.fields import MISSING, Date, Field, Number, is_missing
 from sampleworth.tables.formulas import GUARDED
-from sampleworth.tables.numbers import AMBIGUOUS, NumberStyle, is_number
+from sampleworth.tables.numbers import AMBIGUOUS, NumberStyle, is_number, is_numeral
 from sampleworth.tables.source import Source
 
 STOP = "\x1e"  # frames the field's number in the error with which a scan stops at a cell
@@ -45,15 +45,10 @@ class Cells:
         """Whether anything lies below the header."""
         return bool(self._connection.execute(f"SELECT 1 FROM {self.source.relation} LIMIT 1").fetchall())
 
-    def kind(self, place: int) -> Literal["number", "date", "text"]:
-        """What most of the column's first values are."""
-        if self._types[place] in _STORED_NUMBERS:
-            return "number"
-        self._take_samples([place])
-        cells = self._samples[place]
-        if sum(map(is_number, cells)) > len(cells) / 2:
-            return "number"
-        return "date" if sum(map(is_date, cells)) > len(cells) / 2 else "text"
+    def kinds(self, places: Sequence[int]) -> list[Literal["number", "date", "text"]]:
+        """What most of each column's first values are."""
+        self._take_samples([place for place in places if self._types[place] not in _STORED_NUMBERS])
+        return ["number" if self._types[at] in _STORED_NUMBERS else _kind(self._samples[at][:100]) for at in places]
 
     def prepare(self, fields: Sequence[tuple[int, Field]]) -> None:
         """Learn from the first rows, which spares most tables a second scan."""
@@ -203,6 +198,12 @@ class Cells:
     def _refuse(self, place: int, where: str, cell: str, fault: str) -> NoReturn:
         shown = repr(cell.strip()[:60]) if cell.strip() else "empty" if self.source.placed else "empty or NaN"
         raise FormatError(f"{self.source.name}, {where}: {self.source.columns[place]} is {shown}, {fault}") from None
+
+
+def _kind(cells: Sequence[str]) -> Literal["number", "date", "text"]:
+    if sum(is_numeral(cell) or is_number(cell) for cell in cells) > len(cells) / 2:
+        return "number"
+    return "date" if sum(map(is_date, cells)) > len(cells) / 2 else "text"
 
 
 def _accepted(value: str, field: Number | Date) -> str:

@@ -8,6 +8,7 @@ import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -42,13 +43,14 @@ def open_delimited(name: str, file: Path, scratch: Path, hints: Hints) -> Source
     separator, rows, layout = _dialect(name, lines, hints)
     columns = column_names(name, layout, rows)
     blanks = keeps_blank_rows(columns, hints)
+    text = partial(Source, name, columns, separator=separator, preamble=tuple(lines[: layout.start]))
 
     def tidied() -> Source:
         notes: list[str] = []
         below = islice(_rows(name, _lines(name, file, encoding), separator), layout.start, None)
         data = data_rows(name, below, layout, blanks=blanks, cases=hints.cases, notes=notes)
         relation = write_copy(data, len(columns), scratch / "tidy")
-        return Source(name, columns, relation, placed=True, separator=separator, notes=tuple(notes))
+        return text(relation, placed=True, notes=tuple(notes))
 
     if (
         encoding != "utf-8-sig"
@@ -58,7 +60,7 @@ def open_delimited(name: str, file: Path, scratch: Path, hints: Hints) -> Source
         return tidied()
     cells = [f"c{place}" for place in range(len(columns))]
     relation = csv_relation(plain_path(file, scratch), cells, separator, layout.start)
-    return Source(name, columns, relation, separator=separator, keeps_blank_rows=blanks, tidied=tidied)
+    return text(relation, keeps_blank_rows=blanks, tidied=tidied)
 
 
 def _encoding(name: str, file: Path, given: str | None) -> str:

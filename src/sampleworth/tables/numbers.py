@@ -95,9 +95,11 @@ def is_number(cell: str) -> bool:
 
 def is_numeral(cell: str) -> bool:
     """Whether the cell is a number in digits, or one of the words that programs write in a number's place."""
-    if cell.strip().lower().lstrip("+-") in ("inf", "infinity", "nan"):
-        return True
-    return any(map(str.isdigit, cell)) and is_number(cell)
+    try:
+        float(cell)
+    except ValueError:
+        return any(map(str.isdigit, cell)) and is_number(cell)
+    return True
 
 
 def _truth(cell: str) -> str:

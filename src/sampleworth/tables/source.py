@@ -25,6 +25,7 @@ class Source:
     placed: bool = False  # the relation has one more column, `place`, such as "line 12"
     separator: str = ""  # of a text file
     markless: bool = False  # some of its text was made by `markless`
+    preamble: tuple[str, ...] = ()  # the lines above a text file's data
     notes: tuple[str, ...] = ()
     keeps_blank_rows: bool = True  # False while blank rows are still to be filtered out
     tidied: Callable[[], "Source"] | None = None  # the slow way in, if `relation` is the fast one

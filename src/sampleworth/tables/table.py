@@ -75,6 +75,7 @@ class Table:
     def __init__(self, source: Source, connection: Connection, decimal: str | None, dates: str | None) -> None:
         self.name = source.name
         self.columns = tuple(column for column in source.columns if column)
+        self.preamble = source.preamble
         self._connection = connection
         self._cells = Cells(source, connection, decimal, dates)
         self._has_blank_rows = False
@@ -96,7 +97,11 @@ class Table:
 
     def kind(self, name: object) -> Literal["number", "date", "text"]:
         """What the column's first rows look like. True and false count as numbers."""
-        return self._retrying(lambda: self._cells.kind(self._place(name)))
+        return self.kinds([name])[0]
+
+    def kinds(self, names: Sequence[object]) -> list[Literal["number", "date", "text"]]:
+        """The same for many columns, with one look at the table."""
+        return self._retrying(lambda: self._cells.kinds([self._place(name) for name in names]))
 
     def day_label(self, column: str, day: date) -> str:
         """A day of this column as it should be shown."""
