@@ -1,84 +1,111 @@
-"""Exact inference: price a plan, then run it."""
+"""Exact inference: price a plan before allocating anything, then run it for all marginals and P(evidence)."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from sampleworth.errors import ImpossibleEvidence, TooExpensive
-from sampleworth.exact.ordering import elimination_order
+from sampleworth.exact.planning.groups import find_groups
+from sampleworth.exact.planning.routes import Price, Route, route_of
+from sampleworth.exact.planning.search import Effort
 from sampleworth.exact.posterior import Posterior
-from sampleworth.exact.shrink import shrink
+from sampleworth.exact.running.slices import follow
+from sampleworth.exact.shrink import Packed, pack
 from sampleworth.network.problem import Problem
-from sampleworth.runtime.arrays import Floats
 from sampleworth.runtime.budget import Budget, format_bytes
 
 __all__ = ["Plan", "Posterior", "plan", "run", "solve"]
 
+MOST_EFFORT = 20.0
+_PLANS_KEPT = 8
+_OPTIMISM = 8  # how much faster than its estimate a run might be, on a fast machine
+
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """A way to the exact answer, with its peak table memory, its multiply-adds and a rough time."""
+class Plan(Price):
+    """A way to one problem's exact answer: a route for each group of targets, the first of which gives P(evidence)."""
 
-    bytes: int
-    operations: float
-    seconds: float
-    cliques: dict[int, list[int]]
+    routes: tuple[Price, ...]
+    problem: Problem
+    packed: Packed
 
 
-def plan(problem: Problem, budget: Budget, *, effort: float = math.inf) -> Plan:
-    """Find a plan, in at most about `effort` seconds' worth of counted search."""
-    shrunk = shrink(problem)
-    order = elimination_order([factor.scope for factor in shrunk.factors], shrunk.sizes)
-    rank = {variable: place for place, variable in enumerate(order)}.__getitem__
-    members: dict[int, set[int]] = {variable: set() for variable in order}
-    for scope, _ in shrunk.factors:
-        members[min(scope, key=rank)].update(scope)
-    cliques = {}
-    for variable in order:
-        cliques[variable] = clique = sorted(members[variable], key=rank)
-        if len(clique) > 1:
-            members[clique[1]].update(clique[1:])
-    entries = [min(10**200, math.prod(shrunk.sizes[clique].tolist())) for clique in cliques.values()]
-    return Plan(8 * sum(entries) + 24 * max(entries, default=0), 4.0 * sum(entries), 5e-8 * sum(entries), cliques)
+def plan(problem: Problem, budget: Budget, *, effort: float = MOST_EFFORT) -> Plan:
+    """Find a plan, within `budget.memory` if that is sensible, in at most `effort` seconds' worth of counted search.
+
+    Never refuses for size. Raises `ImpossibleEvidence` if shrinking alone shows that.
+    """
+    packed = pack(problem)
+    # The key holds all that planning reads, so a kept plan is the very one that would be found again.
+    key = (budget.memory, effort, *(array.tobytes() for array in (*packed.factors[:4], packed.targets)))
+    kept = problem.model.memo.get("exact plans", ())
+    routes = next((routes for known, routes in kept if known == key), None)
+    if routes is None:
+        routes = _routes(packed, budget.memory, Effort(min(effort, MOST_EFFORT), budget))
+        problem.model.memo["exact plans"] = ((key, routes), *kept[: _PLANS_KEPT - 1])
+    return Plan(
+        bytes=max((route.bytes for route in routes), default=0),
+        operations=sum(route.operations for route in routes),
+        seconds=sum(route.seconds for route in routes),
+        routes=routes,
+        problem=problem,
+        packed=packed,
+    )
 
 
 def run(plan: Plan, problem: Problem, budget: Budget) -> Posterior:
-    """Carry out a plan made for this problem."""
-    if plan.bytes > budget.memory:
-        raise TooExpensive(f"The exact answer needs {format_bytes(plan.bytes)}. Allow more `memory`.", plan.bytes)
-    shrunk, cliques, model = shrink(problem), plan.cliques, problem.model
-    rank = {variable: place for place, variable in enumerate(cliques)}.__getitem__
-    tables = {variable: np.zeros(shrunk.sizes[clique]) for variable, clique in cliques.items()}
-
-    def add(scope: list[int], table: Floats) -> None:
-        tables[scope[0]] += table.reshape([shrunk.sizes[v] if v in scope else 1 for v in cliques[scope[0]]])
-
-    log_evidence = shrunk.log_constant
-    with np.errstate(divide="ignore", invalid="ignore"):
-        for scope, table in shrunk.factors:
-            add(sorted(scope, key=rank), np.log(table).transpose(np.argsort([rank(v) for v in scope])))
-        for variable, clique in cliques.items():
-            budget.checkpoint("eliminating")
-            message = np.logaddexp.reduce(tables[variable], axis=0)
-            tables[variable] = np.nan_to_num(np.exp(tables[variable] - message))
-            if len(clique) > 1:
-                add(clique[1:], message)
-            else:
-                log_evidence += float(message)
-    if log_evidence == -math.inf:
-        raise ImpossibleEvidence
-    marginals = shrunk.possible.astype(np.float64)
-    for variable, clique in reversed(cliques.items() if problem.targets else []):
-        if len(clique) > 1:
-            above = cliques[clique[1]]
-            tables[variable] *= np.einsum(tables[clique[1]], range(len(above)), [above.index(v) for v in clique[1:]])
-        own = marginals[model.state_start[variable] : model.state_start[variable + 1]]
-        mass = np.einsum(tables[variable], range(len(clique)), [0])
-        own[own > 0] = mass / mass.sum()
+    """Carry out a plan. Raises `TooExpensive` past `memory` or `seconds`, and `ImpossibleEvidence`."""
+    if problem is not plan.problem:
+        return solve(problem, budget)
+    packed, routes = plan.packed, _affordable(plan, budget)
+    marginals, log_evidence, done = packed.possible.astype(np.float64), packed.log_constant, 0.0
+    for route in routes:
+        check = partial(_checkpoint, budget, done / plan.seconds, route.seconds / plan.seconds)
+        share = follow(route, packed.factors, packed.small, budget, check)
+        if share.log2_mass == -math.inf:
+            raise ImpossibleEvidence
+        if route is routes[0] and packed.factors.weighs.any():
+            log_evidence += share.log2_mass * math.log(2)
+        answered = np.zeros(len(packed.targets), np.bool_)
+        answered[route.targets] = True
+        marginals[np.repeat(answered, problem.model.sizes) & packed.possible] = share.marginals
+        done += route.seconds
     return Posterior(marginals[problem.target_states], log_evidence / math.log(10))
 
 
 def solve(problem: Problem, budget: Budget) -> Posterior:
     """Plan and run."""
     return run(plan(problem, budget), problem, budget)
+
+
+def _routes(packed: Packed, memory: int, effort: Effort) -> tuple[Price, ...]:
+    waiting, routes = packed.targets, []
+    for group in find_groups(packed, effort):
+        if len(group.leaves):
+            routes.append(route_of(packed, group, waiting & group.covers, memory, effort))
+            waiting = waiting & ~group.covers
+    return tuple(routes)
+
+
+def _affordable(plan: Plan, budget: Budget) -> list[Route]:
+    routes = [route for route in plan.routes if isinstance(route, Route)]
+    if plan.bytes > budget.memory or len(routes) < len(plan.routes):
+        raise TooExpensive(
+            f"The exact answer needs {format_bytes(plan.bytes)} of tables, and `memory` is "
+            f"{format_bytes(budget.memory)}. Allow more, ask about fewer variables, or use a sampler.",
+            plan.bytes,
+        )
+    if budget.executor is None and plan.seconds > _OPTIMISM * budget.workers * max(budget.remaining, 0.1):
+        raise TooExpensive(
+            f"The exact answer needs about {float(f'{plan.seconds:.2g}'):,.0f} seconds on one core with a `memory` of "
+            f"{format_bytes(budget.memory)}. Allow more `seconds` or `memory`, or use a sampler.",
+            plan.bytes,
+        )
+    return routes
+
+
+def _checkpoint(budget: Budget, before: float, share: float, done: float) -> None:
+    if before + share * done < 1 - 1e-9:  # a finished answer is never thrown away
+        budget.checkpoint("computing the exact answer", before + share * done)

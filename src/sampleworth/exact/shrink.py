@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sampleworth.errors import ImpossibleEvidence
+from sampleworth.exact.loops import is_small
+from sampleworth.exact.propagation import Factors, Tables, cut, propagate
 from sampleworth.network.problem import Problem
 from sampleworth.runtime.arrays import Flags, Floats, Ints
 
@@ -19,7 +21,11 @@ class Factor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shrunk:
-    """P(states, evidence) over the `free` variables is exp(`log_constant`) times the product of the `factors`."""
+    """P(states, evidence) over the `free` variables is exp(`log_constant`) times the product of the `factors`.
+
+    `possible` is over all the model's states, and `sizes` counts each variable's possible ones. A variable's table
+    has that variable's axis last, unless it has only one possible state. A likelihood is a factor of its own.
+    """
 
     factors: tuple[Factor, ...]
     log_constant: float
@@ -28,50 +34,75 @@ class Shrunk:
     sizes: Ints
 
 
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """The same in flat arrays, for loops. `targets` marks the targets that have more than one possible state."""
+
+    factors: Factors
+    log_constant: float
+    possible: Flags
+    targets: Ints
+    order: Ints
+    small: bool
+
+
 def possible_states(problem: Problem) -> Flags:
-    """Over all the model's states, False where a state is proved impossible."""
-    model = problem.model
-    possible = np.ones(model.state_start[-1], dtype=np.bool_)
-    own = np.split(possible, model.state_start[1:-1])
-    for variable, likelihood in problem.findings.items():
-        own[variable] &= likelihood > 0
-    watchers: list[list[int]] = [[] for _ in own]
-    waiting = {v for v, table in enumerate(model.tables) if not table.all()}
-    for variable in waiting:
-        for member in (*model.parents[variable], variable):
-            watchers[member].append(variable)
-    while waiting:
-        variable = waiting.pop()
-        scope = (*model.parents[variable], variable)
-        alive = model.tables[variable][np.ix_(*(own[v] for v in scope))] > 0
-        if not alive.any():
-            raise ImpossibleEvidence
-        for axis, member in enumerate(scope):
-            kept = alive.any(axis=tuple(a for a in range(len(scope)) if a != axis))
-            if not kept.all():
-                own[member][np.flatnonzero(own[member])] = kept
-                waiting.update(watchers[member])
-    return possible
+    """Over all the model's states, False where a state is proved impossible. May raise `ImpossibleEvidence`."""
+    return _likelihood(problem, np.ones(len(problem.model), np.int64), is_small(problem.model)) > 0
 
 
 def shrink(problem: Problem) -> Shrunk:
-    """The factors of the findings, the targets and their ancestors."""
-    model, possible = problem.model, possible_states(problem)
-    own = np.split(possible, model.state_start[1:-1])
-    sizes = np.add.reduceat(possible.astype(np.int64), model.state_start[:-1])
-    wanted = np.flatnonzero(model.ancestors([*problem.findings, *problem.targets])).tolist()
-    factors, log_constant = [], 0.0
-    for variable in wanted:
-        scope = (*model.parents[variable], variable)
-        table = model.tables[variable][np.ix_(*(own[v] for v in scope))]
-        for axis, member in enumerate(scope):
-            first = table.take([0], axis)
-            if member != variable and (table == first).all():
-                table = first
-        parts = [Factor(tuple(v for v, n in zip(scope, table.shape, strict=True) if n > 1), table.squeeze())]
-        if variable in problem.findings:
-            likelihood = problem.findings[variable][own[variable]]
-            parts.append(Factor((variable,) * (len(likelihood) > 1), likelihood.squeeze()))
-        factors += [part for part in parts if part.scope]
-        log_constant += sum(float(np.log(part.table)) for part in parts if not part.scope)
-    return Shrunk(tuple(factors), log_constant, tuple(v for v in wanted if sizes[v] > 1), possible, sizes)
+    """The factors of the findings, the targets and their ancestors. May raise `ImpossibleEvidence`."""
+    packed = pack(problem, everywhere=True)
+    sizes, scope_start, variables, weighs, entry_start, entries = packed.factors
+    entries.flags.writeable = False
+    present = np.diff(scope_start) > 0
+    free = np.flatnonzero(present[1::2])
+    present[1::2] &= weighs[1::2] > 0
+    factors = []
+    for factor in np.flatnonzero(present).tolist():
+        scope = variables[scope_start[factor] : scope_start[factor + 1]]
+        table = entries[entry_start[factor] : entry_start[factor + 1]].reshape(sizes[scope])
+        factors.append(Factor(tuple(scope.tolist()), table))
+    return Shrunk(tuple(factors), packed.log_constant, tuple(free.tolist()), packed.possible, sizes)
+
+
+def pack(problem: Problem, *, everywhere: bool = False) -> Packed:
+    """Shrink a problem. Unless asked to look `everywhere`, states are ruled out only in the variables that matter."""
+    model, small = problem.model, is_small(problem.model)
+    count, states = len(model), int(model.state_start[-1])
+    found, targets = np.zeros(count, np.int64), np.zeros(count, np.int64)
+    found[list(problem.findings)] = 1
+    targets[list(problem.targets)] = 1
+    needed = found | targets
+    likelihood = _likelihood(problem, np.ones(count, np.int64) if everywhere else needed, small)
+    if everywhere:
+        needed = model.ancestors(np.flatnonzero(needed).tolist()).astype(np.int64)
+    factors = Factors(
+        sizes=np.zeros(count, np.int64),
+        scope_start=np.zeros(2 * count + 1, np.int64),
+        variables=np.zeros(len(model.parent_ids) + 2 * count, np.int64),
+        weighs=np.zeros(2 * count, np.int64),
+        entry_start=np.zeros(2 * count + 1, np.int64),
+        entries=np.empty(len(model.entries) + states),
+    )
+    log_constant = cut(small)(_tables(problem), likelihood, needed, found, factors)
+    factors = factors._replace(entries=factors.entries[: factors.entry_start[-1]])
+    return Packed(factors, float(log_constant), likelihood > 0, targets * (factors.sizes > 1), model.order, small)
+
+
+def _likelihood(problem: Problem, needed: Ints, small: bool) -> Floats:
+    start = problem.model.state_start
+    likelihood = np.ones(start[-1])
+    for variable, weights in problem.findings.items():
+        likelihood[start[variable] : start[variable + 1]] = weights
+    if not propagate(small)(_tables(problem), likelihood, needed):
+        raise ImpossibleEvidence
+    return likelihood
+
+
+def _tables(problem: Problem) -> Tables:
+    model = problem.model
+    return Tables(
+        model.order, model.state_start, model.parent_start, model.parent_ids, model.table_start, model.entries
+    )

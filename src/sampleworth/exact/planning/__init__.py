@@ -1,0 +1,1 @@
+"""Find a cheap way to multiply the factors together, and price it."""

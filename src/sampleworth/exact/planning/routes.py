@@ -1,0 +1,87 @@
+"""Fit a tree into memory by slicing: fix a few variables, run once for each of their joint states, and add up."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sampleworth.exact.planning.program import Schedule, schedule
+from sampleworth.exact.planning.search import HOPELESS, Candidate, Effort, annealed, sweeps_in
+from sampleworth.exact.planning.tree import MATRIX_TERM
+from sampleworth.exact.shrink import Packed
+from sampleworth.runtime.arrays import Ints
+
+_MOST_ENTRIES = 2.0**55  # in all of a tree's tables, so that places in the arena fit 64 bits
+_PER_SLICE = 60e-6
+_DEAREST = 1000  # times the unsliced price. Past it, more memory is the only sensible advice
+_ALWAYS_SENSIBLE = 1.0  # seconds
+_NEVER_SENSIBLE = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Price:
+    """Peak table memory, multiply-adds, and rough seconds on one core."""
+
+    bytes: int
+    operations: float
+    seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Route(Price):
+    """A program that gives the marginals of `targets`, to be run once for each joint state of `sliced`."""
+
+    schedule: Schedule
+    targets: Ints
+    sliced: tuple[int, ...]
+    slices: int
+
+
+def route_of(packed: Packed, candidate: Candidate, targets: Ints, memory: int, effort: Effort) -> Price:
+    """A `Route` within `memory` if there is a sensible one. Otherwise the unsliced route, or just its price."""
+    sizes, sliced = packed.factors.sizes.copy(), list[int]()
+    best = plain = _priced(packed, candidate, targets, sizes, sliced)
+    dearest = min(max(_DEAREST * plain.seconds, _ALWAYS_SENSIBLE), _NEVER_SENSIBLE)
+    while best.bytes > memory and best.seconds <= dearest:
+        variable = _best_to_slice(candidate, sizes)
+        if variable is None:
+            return plain
+        sliced.append(variable)
+        sizes[variable] = 1
+        allowance = min(best.seconds / 30 if best.seconds < HOPELESS else 0.02, effort.left / 8, 0.5)
+        sweeps = sweeps_in(allowance, candidate)
+        tries = [annealed(packed, candidate, sizes, n, hot, effort) for n, hot in ((2, 0.01), (sweeps, 0.3))]
+        candidate = min(tries, key=lambda attempt: attempt.price)
+        best = _priced(packed, candidate, targets, sizes, sliced)
+    return best if best.seconds <= dearest else plain
+
+
+def _priced(packed: Packed, candidate: Candidate, targets: Ints, sizes: Ints, sliced: list[int]) -> Price:
+    slices = math.prod(packed.factors.sizes[sliced].tolist())
+    if candidate.tree is None or candidate.entries is None:
+        entries = 2.0**candidate.width
+        return Price(8 * int(entries), entries, entries * MATRIX_TERM * 1e-9)
+    entries = float(candidate.entries.sum())
+    if entries > _MOST_ENTRIES:
+        return Price(8 * int(entries), slices * candidate.price * 1e9 / MATRIX_TERM, slices * candidate.price)
+    found = schedule(candidate.tree, packed.factors.sizes, sizes, targets, packed.small)
+    seconds = slices * (float(found.program.clock[-1]) * 1e-9 + _PER_SLICE)
+    return Route(8 * found.arena, slices * found.terms, seconds, found, np.flatnonzero(targets), tuple(sliced), slices)
+
+
+def _best_to_slice(candidate: Candidate, sizes: Ints) -> int | None:
+    """The variable that saves most memory for the work that it repeats: that of the tables which lack it."""
+    tree, entries = candidate.tree, candidate.entries
+    if tree is None or entries is None:
+        return None
+    variables = tree.scopes[np.arange(tree.scopes.shape[1]) < tree.lengths[:, None]]
+
+    def share(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(variables, np.repeat(weights / weights.sum(), tree.lengths), len(sizes))
+
+    relative = entries / entries.max()
+    # The backward pass keeps every table. The forward pass alone keeps only a few, so the largest decide.
+    held, work = share(relative if candidate.passes > 1 else relative**3), share(relative**1.5)
+    saving = -np.log1p(-np.minimum(held, 1) * (1 - 1 / sizes))
+    score = saving / (np.log(sizes - (sizes - 1) * np.minimum(work, 1)) + 0.1 * np.log(sizes) + 1e-9)
+    return int(score.argmax()) if score.max() > 0 else None
