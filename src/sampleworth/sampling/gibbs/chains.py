@@ -27,6 +27,6 @@ def advance(program: Program, state: States, rng: np.random.Generator, sweeps: i
     return sums, squares
 
 
-def bytes_per_chain(program: Program, variables: int) -> int:
-    """What one chain needs, counting the tallies of both its halves and the copies made to add them."""
-    return 12 * variables + 8 * (program.message_entries + 4 * program.widest + 7 * program.slots)
+def bytes_per_chain(program: Program, variables: int, tallies: int) -> int:
+    """What one chain needs, with this many numbers for each slot."""
+    return 12 * variables + 8 * (program.message_entries + 4 * program.widest + tallies * program.slots)

@@ -25,6 +25,7 @@ _BYTES_PER_CHAINED_ENTRY = 128  # a message is at most half its table, and each 
 # The widest table that a block computes for each chain in every sweep, and the widest that it works out once instead.
 _WIDEST, _NARROWEST = 256, 8
 _WIDEST_WORKED_OUT = 1 << 12
+_PER_BLOCK = 1 << 18  # large networks get narrower blocks, or their chains could never grow long
 
 
 class Mixing(Enum):
@@ -119,7 +120,8 @@ def plan_for(problem: Problem, budget: Budget) -> Plan:
 def _widest(tables: list[Table], floor: float, memory: int) -> int:
     """A block has to be wide enough to hold a table with zeros whole, or no chain can cross that table."""
     hard = [table.values.size for table in tables if table.values.min() < floor]
-    wanted = max(_WIDEST, min(max(hard, default=0), _WIDEST_WORKED_OUT))
+    usual = min(_WIDEST, _PER_BLOCK // len(tables))
+    wanted = max(usual, min(max(hard, default=0), _WIDEST_WORKED_OUT))
     return max(_NARROWEST, min(wanted, memory // (_BYTES_PER_CHAINED_ENTRY * len(tables))))
 
 

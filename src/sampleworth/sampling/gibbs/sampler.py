@@ -10,7 +10,7 @@ from sampleworth.runtime.budget import Budget
 from sampleworth.sampling.gibbs.chains import States, advance, bytes_per_chain
 from sampleworth.sampling.gibbs.plan import Mixing, Plan, plan_for
 from sampleworth.sampling.gibbs.summary import summary_of
-from sampleworth.sampling.gibbs.tally import Moments, Tally, moments_of
+from sampleworth.sampling.gibbs.tally import Moments, Tally, independent_moments, moments_of
 from sampleworth.sampling.gibbs.textbook import MIXING_SWEEPS
 from sampleworth.sampling.sampler import Summary
 
@@ -18,11 +18,11 @@ _FIRST_BLOCK = 1024
 _LEAST_BLOCK = 128
 _SHORTEST = 64
 _LEAST_CHAINS, _CHAINS, _MOST_CHAINS = 4, 32, 256
-_LEAST_BYTES, _MOST_BYTES = 1 << 20, 64 << 20
+_LEAST_BYTES, _MOST_BYTES = 1 << 20, 128 << 20
 _CACHE_BYTES = 4 << 20
 _MOST_REPAIRS = 100
 # The counted time of a full block. Only chains of unknown mixing gain from being long.
-_NANOSECONDS = {Mixing.INDEPENDENT: 0.1e9, Mixing.PROVED: 0.1e9, Mixing.UNKNOWN: 1.5e9}
+_NANOSECONDS = {Mixing.INDEPENDENT: 0.3e9, Mixing.PROVED: 0.3e9, Mixing.UNKNOWN: 1.5e9}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,8 @@ class Gibbs:
         for chains, length in ((lanes, draws // lanes), (draws % lanes, 1)):
             if chains:
                 state = np.zeros((self.plan.starter.sizes.size, chains), dtype=np.uint32)
-                tally += Tally(0, 0, {0: self._kept(state, rng, length, 0)})
+                sums, squares = advance(self.plan.sweep, state, rng, length)
+                tally += Tally(0, 0, {0: independent_moments(length, sums, squares)})
         return tally
 
     def _kept(self, state: States, rng: np.random.Generator, length: int, warm_up: int) -> Moments:
@@ -91,7 +92,8 @@ class Gibbs:
 def build(problem: Problem, budget: Budget, seed: int) -> Gibbs:
     """Plan the sweep. The plan is the same for every seed."""
     plan = plan_for(problem, budget)
-    each = bytes_per_chain(plan.sweep, plan.starter.sizes.size)
+    # A chain has a sum and a sum of squares, or else those of both its halves and the copies made to compare them.
+    each = bytes_per_chain(plan.sweep, plan.starter.sizes.size, 2 if plan.mixing is Mixing.INDEPENDENT else 7)
     in_cache = max(_CHAINS, _CACHE_BYTES // each)
     in_memory = min(max(budget.memory // 4, _LEAST_BYTES), _MOST_BYTES) // each
     most_chains = max(_LEAST_CHAINS, min(_MOST_CHAINS, in_cache, in_memory))

@@ -52,6 +52,12 @@ def moments_of(warm_up: int, lengths: tuple[int, int], first: Floats, second: Fl
     )
 
 
+def independent_moments(length: int, sums: Floats, squares: Floats) -> Moments:
+    """Independent sweeps are chains of length 1, which have no halves to compare."""
+    kept, total, squared = length * sums.shape[1], sums.sum(axis=1), squares.sum(axis=1)
+    return Moments(kept, 0, kept, float(kept), total, squared, total, squared, squared, 0 * total, 0 * total)
+
+
 def _squared(sums: Floats) -> Floats:
     result: Floats = np.einsum("sc,sc->s", sums, sums)
     return result
