@@ -1,22 +1,14 @@
-// The network as cards whose states are buttons, joined by arcs.
+// The network as cards joined by arcs, and the clicks and keys that move about it.
 
 import * as address from "./address.js";
-import { byId, html, svg } from "./dom.js";
-import { frame, isFar, reveal } from "./viewport.js";
+import { Card } from "./card.js";
+import { byId, svg } from "./dom.js";
+import { frame, isFar, reveal, watch } from "./viewport.js";
 
+// Thousands of buttons at once would freeze the page, so past this only the cards in or near sight have theirs.
+const ALWAYS_OPEN = 300, NEAR = 400;
 const graph = byId("graph");
-const percent = (share) => `${100 * (share ?? 0)}%`;
-let cards = [], arcs = [], near;
-
-function card(variable, place, width) {
-  const states = variable.states.map((state) =>
-    html("button", { class: "state", "aria-pressed": "false" }, html("span", { title: state }, state), html("i"), html("output", { "aria-live": "off" })));
-  const [left, top] = variable.corner;
-  const style = { left: `${left}px`, top: `${top}px`, width: `${width}px`, height: `${variable.height}px` };
-  const element = html("div", { class: "card", role: "group", "aria-label": variable.name, "data-place": place, style },
-    html("h2", { title: variable.name }, variable.name), html("div", { class: "states" }, states));
-  return { variable, element, states };
-}
+let cards = [], arcs = [], near, isSmall;
 
 const curve = ({ points: [start, ...rest] }) => `M${start}C${rest.join(" ")}`;
 const head = ({ points }) => `M${points.at(-1)}h-4l4,7l4,-7z`;
@@ -24,7 +16,8 @@ const head = ({ points }) => `M${points.at(-1)}h-4l4,7l4,-7z`;
 /** Draw a network anew, and give its cards. */
 export function build(network) {
   arcs = network.arcs;
-  cards = network.variables.map((variable, place) => card(variable, place, network.card_width));
+  cards = network.variables.map((variable, place) => new Card(variable, place, network.card_width));
+  isSmall = network.variables.flatMap(({ states }) => states).length <= ALWAYS_OPEN;
   near = svg("path", { class: "near" });
   graph.style.setProperty("--labels", `${network.label_width}px`);
   graph.replaceChildren(
@@ -38,31 +31,27 @@ export function build(network) {
 /** Mark the observed states, and the variables whose findings conflict. */
 export function mark(conflict = []) {
   const given = address.given();
-  for (const { variable, element, states } of cards) {
-    if (!given.has(variable.name) && !element.classList.contains("observed")) continue;
-    element.classList.toggle("observed", given.has(variable.name));
-    element.classList.toggle("conflict", conflict.includes(variable.name));
-    states.forEach((button, place) => (button.ariaPressed = String(variable.states[place] === given.get(variable.name))));
-  }
+  for (const card of cards) card.mark(given.get(card.variable.name), conflict.includes(card.variable.name));
 }
 
-/** Show a [value, low, high, short text, full text] for each state of each variable. With none, show no numbers. */
+/** Show each variable's posterior. With none, show no numbers. */
 export function fill(posteriors) {
-  cards.forEach(({ states }, variable) => states.forEach((button, state) => {
-    const [value, low, high, short = "", full = ""] = posteriors?.[variable][state] ?? [];
-    const [, bar, output] = button.children;
-    if (output.title === full) return;
-    output.title = full;
-    output.textContent = short;
-    button.classList.toggle("withheld", low === null);
-    bar.style.cssText = `--value:${percent(value)};--low:${percent(low)};--high:${percent(high)}`;
-  }));
+  cards.forEach((card, place) => card.fill(posteriors?.[place]));
 }
 
-export function visit({ element, states }) {
-  reveal(element);
-  states[0].focus({ preventScroll: true });
+export function visit(card) {
+  reveal(card.element);
+  card.open()[0].focus({ preventScroll: true });
 }
+
+watch(({ left, top, right, bottom }) => {
+  for (const card of cards) {
+    const [x, y] = card.variable.corner;
+    const inSight = x > left - NEAR && x < right + NEAR && y > top - NEAR && y < bottom + NEAR;
+    if (!isFar() && (isSmall || inSight || card.element.contains(document.activeElement))) card.open();
+    else card.close();
+  }
+});
 
 const cardOf = (event) => cards[event.target.closest(".card")?.dataset.place];
 
@@ -79,7 +68,7 @@ function neighbour({ variable: { corner: [x, y] } }, across, down) {
 graph.addEventListener("click", (event) => {
   const own = cardOf(event);
   if (own && isFar()) return visit(own);
-  const state = own?.variable.states[own.states.indexOf(event.target.closest(".state"))];
+  const state = own?.variable.states[own.buttons.indexOf(event.target.closest(".state"))];
   if (state !== undefined) address.observe(own.variable.name, address.given().get(own.variable.name) === state ? null : state);
 });
 
@@ -88,8 +77,8 @@ graph.addEventListener("keydown", (event) => {
   const own = cardOf(event), step = STEPS[event.key];
   if (!own || !step || event.altKey || event.metaKey) return;
   event.preventDefault();
-  const within = step[1] ? own.states[own.states.indexOf(event.target) + step[1]] : undefined;
-  (within ?? neighbour(own, ...step)?.states.at(step[1] < 0 ? -1 : 0))?.focus();
+  const within = step[1] ? own.buttons[own.buttons.indexOf(event.target) + step[1]] : undefined;
+  (within ?? neighbour(own, ...step)?.open().at(step[1] < 0 ? -1 : 0))?.focus();
 });
 
 for (const type of ["pointerover", "focusin"]) {

@@ -4,6 +4,7 @@ import { byId } from "./dom.js";
 
 const MARGIN = 20, FAR = 0.45, LARGEST = 2, STEP = 1.4;
 const [viewport, extent, graph] = ["viewport", "extent", "graph"].map(byId);
+const watchers = [];
 let width = 1, height = 1, zoom = 1, dragging = false;
 
 const fitting = () =>
@@ -19,10 +20,22 @@ function zoomTo(wanted, point) {
   extent.style.height = `${height * zoom + 2 * MARGIN}px`;
   graph.style.transform = `translate(${MARGIN}px, ${MARGIN}px) scale(${zoom})`;
   // Changing this restyles every card, so it moves in coarse steps.
-  graph.style.setProperty("--zoom", zoom < FAR ? 2 ** Math.round(Math.log2(zoom)) : 1);
+  if (zoom < FAR) graph.style.setProperty("--zoom", 2 ** Math.round(Math.log2(zoom)));
   graph.classList.toggle("far", zoom < FAR);
   const after = graph.getBoundingClientRect();
   viewport.scrollBy(after.left + across * zoom - x, after.top + down * zoom - y);
+  byId("far-hint").hidden = zoom >= FAR;
+}
+
+function announce() {
+  const frame = viewport.getBoundingClientRect(), own = graph.getBoundingClientRect();
+  const [left, top] = [(frame.left - own.left) / zoom, (frame.top - own.top) / zoom];
+  for (const watcher of watchers) watcher({ left, top, right: left + frame.width / zoom, bottom: top + frame.height / zoom });
+}
+
+/** Tell `watcher` which part of the graph is in sight, whenever that changes. */
+export function watch(watcher) {
+  watchers.push(watcher);
 }
 
 /** Begin on a graph of this size: all of it, or a part that can be read if that takes only a little scrolling. */
@@ -30,6 +43,7 @@ export function frame(layout) {
   ({ width, height } = layout);
   zoomTo(fitting() < 0.2 ? fitting() : Math.max(fitting(), 0.75));
   viewport.scrollTo((viewport.scrollWidth - viewport.clientWidth) / 2, 0);
+  announce();
 }
 
 export const isFar = () => zoom < FAR;
@@ -39,22 +53,30 @@ export function reveal(card) {
   zoomTo(Math.max(zoom, 1));
   const [own, frame] = [card, viewport].map((element) => element.getBoundingClientRect());
   viewport.scrollBy((own.left + own.right - frame.left - frame.right) / 2, (own.top + own.bottom - frame.top - frame.bottom) / 2);
+  announce();
 }
 
-const ACTIONS = { "+": () => zoomTo(zoom * STEP), "-": () => zoomTo(zoom / STEP), 0: () => zoomTo(fitting()) };
+function change(wanted, point) {
+  zoomTo(wanted, point);
+  announce();
+}
+
+const ACTIONS = { "+": () => change(zoom * STEP), "-": () => change(zoom / STEP), 0: () => change(fitting()) };
+viewport.addEventListener("scroll", announce);
+new ResizeObserver(announce).observe(viewport);
 byId("zoom-in").addEventListener("click", ACTIONS["+"]);
 byId("zoom-out").addEventListener("click", ACTIONS["-"]);
 byId("zoom-fit").addEventListener("click", ACTIONS[0]);
 viewport.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey) return;
   ACTIONS[event.key === "=" ? "+" : event.key]?.();
-  if (!viewport.contains(document.activeElement) || isFar()) viewport.focus();
+  if (isFar()) viewport.focus();
 });
 // A pinch on a trackpad arrives as a wheel with Ctrl.
 viewport.addEventListener("wheel", (event) => {
   if (!event.ctrlKey && !event.metaKey) return;
   event.preventDefault();
-  zoomTo(zoom * Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120), [event.clientX, event.clientY]);
+  change(zoom * Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120), [event.clientX, event.clientY]);
 }, { passive: false });
 viewport.addEventListener("pointerdown", (event) => {
   const onScrollbar = event.target === viewport && (event.offsetX > viewport.clientWidth || event.offsetY > viewport.clientHeight);

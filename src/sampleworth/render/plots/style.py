@@ -39,7 +39,7 @@ def fonts() -> list[str]:
 def _letter_width(letter: str, bold: bool) -> float:
     if not letter.isascii():
         return 1.0 if ord(letter) >= 0x2E80 else 0.75
-    font = font_manager.FontProperties(["DejaVu Sans"], size=100, weight="bold" if bold else "normal")
+    font = font_manager.FontProperties(family=["DejaVu Sans"], size=100, weight="bold" if bold else "normal")
     framed, frame = (text_to_path.get_text_width_height_descent(text, font, False)[0] for text in (f"|{letter}|", "||"))
     return float(framed - frame) / 100
 

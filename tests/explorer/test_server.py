@@ -1,0 +1,199 @@
+"""The explorer's guards and limits, on a server of the test's own."""
+
+import asyncio
+import gzip
+import json
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import httpx
+import pytest
+
+import sampleworth as sw
+from sampleworth.explorer import limits, server
+from sampleworth.explorer.jobs import Cancelled, Jobs
+from sampleworth.explorer.shelf import Shelf
+
+BOTH = {"JohnCalls": "true", "MaryCalls": "true"}
+TRIAL = {"network": "burglary", "given": BOTH, "target": "Burglary", "state": "true", "draws": 1000, "seed": 0}
+TEST = {"arms": {"A": ["2", "15"], "B": ["3", "14"]}, "prior": ["1", "1"], "draws": 1000, "seed": 0}
+
+
+def coin(chance):
+    return sw.Network([sw.Variable("Coin", ["heads", "tails"], [chance, 1 - chance])])
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "other.invalid"},
+        {"Host": "127.0.0.1.other.invalid:80"},
+        {"Host": "localhost:80@other.invalid"},
+        {"Host": "other.invalid", "Origin": "http://other.invalid"},
+        {"Origin": "http://other.invalid"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_foreign_hosts_and_origins_are_refused(client, headers):
+    assert client.get("/", headers=headers).status_code == 403
+    assert client.post("api/shelf", json={}, headers=headers).status_code == 403
+
+
+@pytest.mark.parametrize("host", ["localhost:9000", "127.0.0.1:9000", "[::1]:9000", "localhost"])
+def test_the_page_is_served_under_each_loopback_name(client, host):
+    response = client.get("/", headers={"Host": host, "Origin": f"http://{host}"})
+    assert response.status_code == 200
+    assert "default-src 'self'" in response.headers["Content-Security-Policy"]
+
+
+def test_no_path_in_a_request_is_read(client, ask, tmp_path):
+    path = tmp_path / "coin.bif"
+    sw.save(coin(0.5), path)
+    assert "not open" in ask("network", network=str(path))["error"]
+    assert "key" not in client.post("api/upload", params={"name": str(path)}).json()
+    for name in (str(path).replace("/", "%2F"), "..%2Fapp.py", "app.py", "api/shelf/more"):
+        assert client.get(name).status_code == 404
+
+
+def test_large_bodies_are_refused_even_when_they_state_no_length(client):
+    megabytes = (b" " * 2**20 for _ in range(limits.UPLOAD_BYTES // 2**20 + 1))
+    assert client.post("api/upload", content=megabytes).status_code == 413
+    assert client.post("api/shelf", content=b" " * (limits.REQUEST_BYTES + 1)).status_code == 413
+
+
+def test_a_small_upload_that_unpacks_past_the_limit_is_refused(client):
+    packed = gzip.compress(b" " * 2**20) * (limits.UNPACKED_BYTES // 2**20 + 1)
+    assert "128 MB" in client.post("api/upload", content=packed).json()["error"]
+
+
+@pytest.mark.parametrize("body", [b"", b"[]", b"\xff", b"[" * 100_000])
+def test_a_body_that_is_no_json_object_is_refused(client, body):
+    assert client.post("api/posteriors", content=body).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("task", "fields", "words"),
+    [
+        ("samplers", {**TRIAL, "draws": limits.DRAWS + 1}, "from 1 to 10,000,000"),
+        ("coverage", {**TRIAL, "seed": None}, "`seed`"),
+        ("samplers", {**TRIAL, "target": "Burglar"}, "Did you mean 'Burglary'"),
+        ("posteriors", {"network": "burglary", "given": {"Alarm": ["true"]}}, "not a str"),
+        ("posteriors", {"network": "burglary"}, "'given' is missing"),
+        ("ab", {**TEST, "draws": limits.AB_DRAWS + 1}, "to 1,000,000"),
+        ("ab", {**TEST, "arms": {name: ["1", "2"] for name in "ABCDEFG"}}, "at most 6 arms"),
+        ("ab", {**TEST, "arms": {"A": ["2", "1.500"], "B": ["3", "14"]}}, "'1.500', which is not a count"),
+        ("ab", {**TEST, "prior": ["0,5", "1"]}, "such as 1 or 0.5"),
+        ("ab", {**TEST, "prior": ["nan", "1"]}, "`prior`"),
+    ],
+)
+def test_work_past_the_limits_and_bad_fields_get_a_message(ask, task, fields, words):
+    assert words in ask(task, **fields)["error"]
+
+
+def test_counts_may_have_thousands_separators(ask):
+    plain, *spaced = (
+        ask("ab", **{**TEST, "arms": {"A": ["2", n], "B": ["3", "14"]}}) for n in ("1500", "1,500", " 1 500")
+    )
+    assert "error" not in plain
+    assert spaced == [plain, plain]
+
+
+def test_reruns_that_do_not_fit_the_time_say_so(ask, monkeypatch):
+    monkeypatch.setattr(limits, "RERUN_SECONDS", 0.0)
+    assert "Not all reruns fit" in ask("coverage", **TRIAL)["parts"][0]["warning"]
+
+
+def test_an_answer_that_exact_inference_cannot_afford_is_sampled_and_says_so(ask, monkeypatch):
+    monkeypatch.setattr(limits, "QUERY_SECONDS", 120)
+    monkeypatch.setattr("sampleworth.api.answering.exact_obstacle", lambda *_: "It costs too much.")
+    reply = ask("posteriors", network="burglary", given=BOTH)
+    value, low, high, *_ = reply["posteriors"][0][0]
+    assert "ESS" in reply["blocks"][0]["text"]
+    assert low < value < high
+    # ±0.005 is two standard errors, so this is five.
+    assert value == pytest.approx(0.284172, abs=0.0125)
+
+
+def test_a_newer_request_cancels_the_engine_on_its_own_channel(client, monkeypatch):
+    monkeypatch.setattr(limits, "DRAWS", 10**15)
+    monkeypatch.setattr("sampleworth.explorer.sampling_view.SAMPLERS", ("weighting",))
+    endless = {**TRIAL, "draws": 10**15}
+    with client.stream("POST", "api/samplers", json=endless, headers={"X-Tab": "one"}) as first:
+        lines = first.iter_lines()
+        next(lines)
+        newer = client.post("api/samplers", json=TRIAL, headers={"X-Tab": "one"})
+        assert json.loads(list(lines)[-1])["cancelled"]
+    assert "error" not in json.loads(newer.text.splitlines()[-1])
+
+
+def test_a_dropped_request_stops_its_work_and_no_other():
+    stopped = {"one": threading.Event(), "other": threading.Event()}
+
+    def endless(name):
+        def work(send):
+            try:
+                while True:
+                    send({"name": name})
+                    time.sleep(0.01)
+            except Cancelled:
+                stopped[name].set()
+                raise
+
+        return work
+
+    async def scenario():
+        jobs = Jobs()
+        one, other = (jobs.stream(name, endless(name)) for name in stopped)
+        await anext(one), await anext(other)
+        await one.aclose()
+        assert await asyncio.to_thread(stopped["one"].wait, 60)
+        assert not stopped["other"].is_set()
+        await other.aclose()
+
+    asyncio.run(scenario())
+
+
+def test_a_key_follows_the_content_and_old_uploads_make_room():
+    shelf = Shelf(coin(0.5), "coin.bif")
+    assert shelf.add(coin(0.5), "copy.bif") == shelf.first == Shelf(coin(0.5)).first
+    assert Shelf(sw.example("asia")).first == "asia"
+    keys = [shelf.add(coin(step / 100), "bent.bif") for step in range(1, 9)]
+    assert [key for key, _ in shelf.names()] == ["burglary", "asia", "sprinkler", shelf.first, *keys[2:]]
+
+
+def test_a_busy_port_is_refused_when_asked_for_and_passed_over_when_not(cli, monkeypatch):
+    with server.listening(0) as taken:
+        host, port = taken.getsockname()
+        outcome = cli("explore", "--port", port, "--no-browser")
+        monkeypatch.setattr(server, "USUAL_PORT", port)
+        with server.listening(None) as other:
+            assert other.getsockname()[1] != port
+    assert host == "127.0.0.1"
+    assert outcome.exit_code == 2
+    assert f"Cannot listen on port {port}" in outcome.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_the_command_serves_its_network_until_ctrl_c():
+    words = [sys.executable, "-m", "sampleworth", "explore", "asia", "--port", "0", "--no-browser"]
+    with subprocess.Popen(
+        words,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run started in the background hands down an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
+            assert httpx.post(f"{address}api/shelf", json={}, trust_env=False, timeout=60).json()["first"] == "asia"
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60) == ("", "")
+        finally:
+            process.kill()
+    assert process.returncode == 0
