@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sampleworth.runtime.arrays import Flags, Floats, Ints
+from sampleworth.sampling.guided.layout import Layout
 from sampleworth.sampling.guided.particles import populate
 from sampleworth.sampling.guided.proposal import Proposal
 from sampleworth.sampling.streams import Stream
@@ -69,5 +70,9 @@ def course_of(proposal: Proposal, slot_of: Ints | None = None) -> Course:
     weighted = np.arange(count) < layout.core
     for step in steps[layout.core :].tolist() if layout.core else ():
         weighted[step] = any(weighted[other] for other in uses(step))
-    work = int((layout.size * (np.diff(first_input) + 4) + 4)[steps].sum())
-    return Course(proposal, steps, slots, weighted, max(work, 1))
+    return Course(proposal, steps, slots, weighted, int(step_work(layout)[steps].sum()) + 1)
+
+
+def step_work(layout: Layout) -> Ints:
+    """What each step costs a particle, in table look-ups or their like."""
+    return layout.size * (np.diff(layout.input_start[layout.part_start]) + 4) + 4

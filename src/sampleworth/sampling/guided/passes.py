@@ -75,33 +75,39 @@ def spread(layout: Layout, entries: Floats, tilts: Floats, beliefs: Any, part: i
 
 
 @kernel("the guided sampler's second refinement", fastmath={"contract"})
-def weigh(layout: Layout, entries: Floats, flat: Floats, beliefs: Any, part: int, out: Floats) -> None:
-    """Add to `out` a part's belief in its variable's states, to any scale, as it would be with a `flat` tilt."""
+def weigh(layout: Layout, entries: Floats, tilts: Floats, beliefs: Any, part: int, out: Floats) -> None:
+    """Put in `out` the log of a part's belief in each state of its variable, up to a constant.
+
+    The part's inputs may have changed since its message was sent, which still has to be in `entries`.
+    """
     origin = len(entries) - len(beliefs)
     first, end = layout.entry_start[layout.message[part]], layout.entry_start[layout.message[part] + 1]
     rows, bases, cells = _blocks(layout, part)
-    size, count = cells.shape
-    peak, total, sums = np.empty(count), np.empty(count), np.zeros((size, count))
-    scale = -1e300
-    for row in range(0, end - first, count):
-        _product(layout, entries, flat, part, row, rows, bases, cells)
-        exponentiate(cells, size, count, peak, total)
-        for lane in range(count):
-            previous = entries[np.uint64(first + row + lane)]
-            behind = log(np.float64(beliefs[np.uint64(first - origin + row + lane)])) - previous * layout.siblings[part]
-            peak[lane] = peak[lane] + behind if previous > -np.inf else -np.inf
-        most = scale
-        for lane in range(count):
-            most = peak[lane] if peak[lane] > most else most
-        shrunk, scale = exp(scale - most), most
-        for lane in range(count):
-            total[lane] = exp(peak[lane] - scale)
-        for state in range(size):
-            for lane in range(count):
-                sums[state, lane] = sums[state, lane] * shrunk + cells[state, lane] * total[lane]
+    (size, count), power = cells.shape, layout.siblings[part]
+    behind, sums = np.empty(count), np.empty((size, count))
     for state in range(size):
+        out[state] = -1e300
         for lane in range(count):
-            out[state] += sums[state, lane]
+            sums[state, lane] = 0.0
+    for row in range(0, end - first, count):
+        _product(layout, entries, tilts, part, row, rows, bases, cells)
+        for lane in range(count):
+            sent = entries[np.uint64(first + row + lane)]
+            belief = log(np.float64(beliefs[np.uint64(first - origin + row + lane)]))
+            behind[lane] = belief - sent * power if sent > -np.inf else -np.inf
+        for state in range(size):
+            most = out[state]
+            for lane in range(count):
+                if cells[state, lane] + behind[lane] > most:
+                    most = cells[state, lane] + behind[lane]
+            shrunk, out[state] = exp(out[state] - most), most
+            for lane in range(count):
+                sums[state, lane] = sums[state, lane] * shrunk + exp(cells[state, lane] + behind[lane] - most)
+    for state in range(size):
+        total = 0.0
+        for lane in range(count):
+            total += sums[state, lane]
+        out[state] += log(total)
 
 
 @inner

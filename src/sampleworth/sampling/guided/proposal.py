@@ -8,6 +8,7 @@ mode of the posterior and shut out the others, as loopy propagation does.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,12 +21,13 @@ from sampleworth.sampling.guided.layout import Layout, lay_out
 from sampleworth.sampling.guided.passes import send, spread, weigh
 
 ACTIVITY = "building the guided sampler's tables"
-_MOST_ROUNDS = 12
-_STEP = 0.7
+_MOST_ROUNDS = 16
+_FIRST_STEP = 0.5
 # Rounds end when one moves the log of the bound by less than this.
-_SETTLED = 0.02
-# A state that a part rules out is put this far below the others, in logs, but not at zero: it may have underflowed.
-_RULED_OUT = 200.0
+_SETTLED = 0.1
+# A state whose log belief is this far below the best is ruled out in every part, which is how parts share their zeros.
+# Its tilt drops far but stays finite, because a belief of zero may have underflowed and proves nothing.
+_NEGLIGIBLE, _RULED_OUT = 70.0, 200.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class Proposal:
     message_bytes: int
 
 
-def fit(factors: Factors, buckets: Buckets, budget: Budget) -> Proposal:
+def fit(factors: Factors, buckets: Buckets, budget: Budget, *, rounds: int = _MOST_ROUNDS) -> Proposal:
     """Raises a bare `ImpossibleEvidence` if a message is all zeros, which is a proof because no tilt is zero."""
     layout, core = lay_out(factors, buckets)
     entries = np.zeros(core.stop)
@@ -50,22 +52,25 @@ def fit(factors: Factors, buckets: Buckets, budget: Budget) -> Proposal:
     forward = partial(_sweep, partial(send, layout, entries, tilts, peaks), budget)
     forward(parts - 1, core_parts - 1)
 
-    beliefs, flat = np.ones(len(core), dtype=np.float32), np.zeros_like(tilts)
-    split = np.flatnonzero(np.diff(layout.part_start) > 1)[::-1]
-    log_bound = np.inf if layout.core else float(peaks.sum())
-    for round_number in range(_MOST_ROUNDS if layout.core else 0):
+    beliefs = np.ones(len(core), dtype=np.float32)
+    splits = [
+        _Split(low, high, tilts[layout.state_start[low] : layout.state_start[high]].reshape(high - low, -1))
+        for low, high in pairwise(layout.part_start[: layout.core + 1].tolist())
+        if high - low > 1
+    ]
+    log_bound = np.inf if splits else float(peaks.sum())
+    for round_number in range(rounds if splits else 0):
         if round_number:
             beliefs.fill(0)
             _sweep(partial(spread, layout, entries, tilts, beliefs), budget, 0, core_parts)
         waiting = core_parts - 1
-        for low, high in zip(layout.part_start[split].tolist(), layout.part_start[split + 1].tolist(), strict=True):
-            forward(waiting, high - 1)
-            own = tilts[layout.state_start[low] : layout.state_start[high]].reshape(high - low, -1)
-            views = np.zeros_like(own)
-            for part in range(low, high):
-                weigh(layout, entries, flat, beliefs, part, views[part - low])
-            own[:] = _matching(views, own, _STEP if round_number else 1.0)
-            waiting = high - 1
+        for split in reversed(splits):
+            forward(waiting, split.end - 1)
+            views = np.empty_like(split.tilts)
+            for part, view in enumerate(views, split.first):
+                weigh(layout, entries, tilts, beliefs, part, view)
+            split.match(views)
+            waiting = split.end - 1
         forward(waiting, -1)
         previous, log_bound = log_bound, float(peaks.sum())
         if abs(previous - log_bound) < _SETTLED:
@@ -82,15 +87,38 @@ def _sweep(kernel: Callable[[int, int], int], budget: Budget, part: int, stop: i
         part = kernel(part, stop)
 
 
-def _matching(views: Floats, old: Floats, step: float) -> Floats:
-    """Tilts that add up to 0 and bring a bucket's parts to one belief, the geometric mean of their own `views`."""
-    allowed = (views > 0).all(axis=0)
-    if not allowed.any():
-        return np.zeros_like(views)
-    logs = np.log(views[:, allowed]) / len(views)
-    logs -= logs.max(axis=1, keepdims=True)
-    matched = logs.mean(axis=0) - logs
-    matched = step * matched + (1 - step) * (old[:, allowed] - old[:, allowed].mean(axis=0))
-    tilts = np.repeat(matched.min(axis=1, keepdims=True) - _RULED_OUT, views.shape[1], axis=1)
-    tilts[:, allowed] = matched
-    return tilts
+@dataclass(eq=False)
+class _Split:
+    """A split bucket: its parts, their tilts by state, and how those last moved."""
+
+    first: int
+    end: int
+    tilts: Floats
+    step: float = _FIRST_STEP
+    pull: Floats | None = None
+
+    def match(self, views: Floats) -> None:
+        """Move the tilts, which add up to 0, so that the parts' log beliefs (`views`) come to their mean.
+
+        Full steps overshoot where many buckets answer the same mismatch, so a bucket that turns back halves its step.
+        """
+        own = views / len(views) - self.tilts
+        agreed = own.sum(axis=0)
+        allowed = agreed > agreed.max() - _NEGLIGIBLE
+        if not allowed.any():
+            return
+        belief = np.exp(agreed[allowed] - agreed.max())
+        now = self.tilts[:, allowed]
+        now -= now.mean(axis=0)
+        move = own[:, allowed].mean(axis=0) - own[:, allowed] - now
+        move -= (move * belief).sum(axis=1, keepdims=True) / belief.sum()
+        pull = np.zeros_like(views)
+        pull[:, allowed] = move * np.sqrt(belief)
+        if self.pull is not None:
+            onward = (pull * self.pull).sum() >= 0
+            self.step = min(1.4 * self.step, 1.5) if onward else max(0.5 * self.step, 0.3)
+        now += move * (1.0 if self.pull is None else self.step)
+        top = (now + own[:, allowed]).max(axis=1, keepdims=True)
+        self.tilts[:] = np.minimum(now.min(axis=1, keepdims=True), top - own) - _RULED_OUT
+        self.tilts[:, allowed] = now
+        self.pull = pull

@@ -1,7 +1,7 @@
-"""Choose the proposals: start small, and grow while a larger one costs less than the sampling that it would save.
+"""Choose the proposals: start small, and grow while larger ones cost less than the sampling that they would save.
 
 Prices are counts of table look-ups, and pilots have streams of their own, so the choice repeats. The clock matters only
-when the next size would take more than half of the time left, and the choice then says so.
+when building would leave too little time for drawing, and the choice then says so.
 """
 
 import math
@@ -12,26 +12,28 @@ from typing import Literal
 import numpy as np
 
 from sampleworth.errors import TooExpensive
-from sampleworth.exact.ordering import elimination_order
 from sampleworth.runtime.budget import Budget
-from sampleworth.sampling.guided.buckets import Buckets, partition
-from sampleworth.sampling.guided.course import course_of
+from sampleworth.sampling.guided.buckets import Buckets
+from sampleworth.sampling.guided.course import course_of, step_work
 from sampleworth.sampling.guided.factors import Factors
+from sampleworth.sampling.guided.orders import Orders
 from sampleworth.sampling.guided.proposal import ACTIVITY, Proposal, fit
 from sampleworth.sampling.guided.tally import Pool
 from sampleworth.sampling.streams import stream
 
-_FIRST_ENTRIES = 1 << 17
-_GROWTH = 8
+# Sizes count the entries of one proposal's messages.
+_HASTY_SIZE, _FIRST_SIZE, _GROWTH = 1 << 14, 1 << 17, 8
 # Two proposals of 8 bytes an entry, and 4 for the beliefs of the one being fitted.
 _BYTES_PER_ENTRY = 20
 # Fitting two proposals takes about this many passes. An exact one takes a single pass, so it may be this much larger.
-_PASSES = 32
-_LARGEST_MESSAGE = 1 << 27
-_ORDERS_PER_SIZE = 4
+_PASSES = 40
+_LOOKUPS_PER_SECOND = 1e9
+_BUILDING_SHARE = 0.6  # of the time left
+# Up to this size four orders are fitted, and the best two kept.
+_LARGEST_CONTEST = 1 << 21
 # Sampling is priced at this ESS of founders, which gives about the default precision.
-_WANTED_ESS = 15_000
-_PILOT_POPULATIONS, _PILOT_PARTICLES, _PILOT_WORK = 8, 512, 2e8
+_WANTED_ESS = 20_000
+_PILOT_POPULATIONS, _PILOT_PARTICLES, _PILOT_WORK = 8, 256, 2e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,74 +44,66 @@ class Choice:
     worth: float = 1.0
     limit: Literal["memory", "seconds"] | None = None
 
+    @property
+    def message_bytes(self) -> int:
+        """Of all its proposals."""
+        return sum(proposal.message_bytes for proposal in self.proposals)
+
 
 def choose(factors: Factors, budget: Budget, seed: int) -> Choice:
-    """One exact proposal if that is cheap, and otherwise two from different orders."""
-    orders: list[tuple[Buckets, list[int]]] = []
+    """One exact proposal if that is cheap, and otherwise two from different orders. Never runs out of time."""
+    hurried = replace(budget, deadline=time.monotonic() + _BUILDING_SHARE * budget.remaining)
+    patient = replace(budget, deadline=math.inf)
+    orders = Orders(factors)
+    orders.add(patient)
     most = budget.memory // _BYTES_PER_ENTRY
-    entries, choice, took = min(_FIRST_ENTRIES, most), None, 0.0
-    while True:
-        try:
-            exact = _add_orders(orders, factors, min(_PASSES * max(entries, 1), budget.memory // 8), budget)
-            if exact is not None:
-                choice = None  # its memory is needed
-                return Choice((fit(factors, exact, budget),))
-            started = time.monotonic()
-            sized = [_sized(factors, order, entries, budget) for _, order in orders[:_ORDERS_PER_SIZE]]
-            first, second = sorted(sized, key=lambda buckets: buckets.splits)[:2]
-            choice = None
-            proposals = fit(factors, first, budget), fit(factors, second, budget)
-            worth, work = _pilot(proposals, budget, seed)
-            choice = Choice(proposals, worth)
+    size = most if most < 3 * _FIRST_SIZE else _FIRST_SIZE
+    choice, winners = None, []
+    try:
+        while True:
+            if exact := orders.unsplit(min(_PASSES * size, budget.memory // 8), hurried):
+                held, choice = choice is not None, None
+                return Choice((fit(factors, exact, hurried if held else patient),))
+            fresh = [order for order in orders.narrowest if order not in winners]
+            entrants = [*winners, *fresh][: 4 if size <= _LARGEST_CONTEST else 2]
+            buckets = {order: orders.within(order, size, hurried) for order in entrants}
+            winners, proposals = _best_two(factors, buckets, hurried)
+            choice = Choice(proposals, _pilot(proposals, patient, seed))
             del proposals
-            took = time.monotonic() - started
-        except TooExpensive:
-            if choice is None:
-                raise
-            return replace(choice, limit="seconds")
-        larger = min(entries * _GROWTH, most)
-        growth = max(larger / max(entries, 1), 1.5)
-        if worth * growth * _PASSES * first.work > _WANTED_ESS * work:
-            return choice
-        if larger < 1.4 * entries or not larger:
-            return replace(choice, limit="memory")
-        if took * growth > budget.remaining / 2:
-            return replace(choice, limit="seconds")
-        entries = larger
+
+            # The present proposals are kept until larger ones are ready, in case time runs out.
+            room = (budget.memory - choice.message_bytes) // _BYTES_PER_ENTRY
+            larger = room if room < 3 * _GROWTH * size else _GROWTH * size
+            price = _PASSES * buckets[winners[0]].work * max(larger / max(size, 1), 2)
+            if choice.worth * price > _WANTED_ESS * step_work(choice.proposals[0].layout).sum():
+                return choice
+            if larger <= 1.5 * size:
+                return replace(choice, limit="memory")
+            if price / _LOOKUPS_PER_SECOND > hurried.remaining:
+                return replace(choice, limit="seconds")
+            size = larger
+    except TooExpensive:
+        if choice is None:
+            hasty = orders.within(orders.narrowest[0], min(_HASTY_SIZE, most), patient)
+            choice = Choice((fit(factors, hasty, patient, rounds=2),))
+        return replace(choice, limit="seconds")
 
 
-def _add_orders(orders: list[tuple[Buckets, list[int]]], factors: Factors, room: int, budget: Budget) -> Buckets | None:
-    """Try a few more orders, and keep all sorted by size. Stop at one that needs no split within `room` entries."""
-    scopes = [factors.scopes[table] for table in factors.informative]
-    # Messages no larger than the network's own tables are not worth splitting.
-    room = max(room, factors.log_entries.size)
-    for attempt in range(_ORDERS_PER_SIZE + 1):
-        if orders and orders[0][0].entries <= room and orders[0][0].largest <= _LARGEST_MESSAGE:
-            return orders[0][0]
-        if attempt < _ORDERS_PER_SIZE:
-            budget.checkpoint(ACTIVITY)
-            order = elimination_order(scopes, factors.sizes, seed=len(orders), weighted=len(orders) % 2 == 1)
-            orders.append((partition(factors, order, math.inf), order))
-            orders.sort(key=lambda pair: pair[0].entries)
-    return None
+def _best_two(factors: Factors, entrants: dict[int, Buckets], budget: Budget) -> tuple[list[int], tuple[Proposal, ...]]:
+    """The orders with the tightest bounds, which foretell worth well, and their proposals. Holds two at a time."""
+    bounds: dict[int, float] = {}
+    held: dict[int, Proposal] = {}
+    for order, buckets in entrants.items():
+        held = {best: held[best] for best in sorted(held, key=bounds.__getitem__)[:1]}
+        held[order] = fit(factors, buckets, budget)
+        bounds[order] = held[order].log_bound
+    winners = sorted(bounds, key=bounds.__getitem__)[:2]
+    held = {order: held[order] for order in winners if order in held}
+    return winners, tuple(held.get(order) or fit(factors, entrants[order], budget) for order in winners)
 
 
-def _sized(factors: Factors, order: list[int], entries: int, budget: Budget) -> Buckets:
-    """The buckets with the largest messages that stay within `entries` in all, by bisection."""
-    low, high, best = 0.0, math.log2(min(max(entries, 1), _LARGEST_MESSAGE)), None
-    while high - low > 0.4:
-        budget.checkpoint(ACTIVITY)
-        middle = (low + high) / 2
-        buckets = partition(factors, order, 2**middle)
-        if buckets.entries <= entries:
-            low, best = middle, buckets
-        else:
-            high = middle
-    return best or partition(factors, order, 1)
-
-
-def _pilot(proposals: tuple[Proposal, ...], budget: Budget, seed: int) -> tuple[float, int]:
-    """The worth of a draw, and the look-ups that one costs when every variable is drawn."""
+def _pilot(proposals: tuple[Proposal, ...], budget: Budget, seed: int) -> float:
+    """The worth of a draw, from a run through the core alone."""
     pools = []
     for number, proposal in enumerate(proposals):
         course = course_of(proposal)
@@ -118,6 +112,5 @@ def _pilot(proposals: tuple[Proposal, ...], budget: Budget, seed: int) -> tuple[
         budget.checkpoint(ACTIVITY)
         pools.append(Pool.of(sizes, *course.run(stream(seed, number, 0), sizes, 0)))
     pool = sum(pools[1:], pools[0])
-    work = course_of(proposals[0], np.zeros(proposals[0].layout.variable.max() + 1, dtype=np.int64)).work
     # A pilot that rests on a few founders has measured nothing.
-    return (max(pool.founders - 3, 0) / pool.draws if pool.alive else 0.0), work
+    return max(pool.founders - 3, 0) / pool.draws if pool.alive else 0.0

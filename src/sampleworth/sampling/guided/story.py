@@ -23,7 +23,7 @@ def remedy_for(choice: Choice) -> str:
 
 def story_of(choice: Choice, pool: Pool) -> tuple[str, ...]:
     """The sentences of `--why`."""
-    tables = format_bytes(sum(proposal.message_bytes for proposal in choice.proposals))
+    tables = format_bytes(choice.message_bytes)
     splits = [proposal.splits for proposal in choice.proposals]
     averaging = (
         "Where it can, a draw counts with each state's probability instead of the one state drawn, so it may be worth "
@@ -36,10 +36,10 @@ def story_of(choice: Choice, pool: Pool) -> tuple[str, ...]:
             averaging,
         )
     built = (
-        f"Two approximations of the posterior were built in {tables} of tables, by splitting sums that were too large "
-        f"({' and '.join(f'{count:,}' for count in splits)} splits)."
+        f"The posterior was approximated {'in two ways' if len(splits) > 1 else 'in haste'}, in {tables} of tables, by "
+        f"splitting sums that were too large ({' and '.join(f'{count:,}' for count in splits)} splits)."
     )
-    drawn = f"{pool.draws:,} particles were drawn from them in {pool.populations:,} independent populations"
+    drawn = f"{pool.draws:,} particles were drawn in {pool.populations:,} independent populations"
     if not pool.alive:
         return built, _LIMITS[choice.limit], f"{drawn}, and all died out."
     return (

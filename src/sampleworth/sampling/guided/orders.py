@@ -1,0 +1,61 @@
+"""A growing stock of elimination orders, and the buckets that each gives within a size."""
+
+import math
+
+from sampleworth.exact.ordering import elimination_order
+from sampleworth.runtime.budget import Budget
+from sampleworth.sampling.guided.buckets import Buckets, partition
+from sampleworth.sampling.guided.factors import Factors
+from sampleworth.sampling.guided.proposal import ACTIVITY
+
+# One message is one uninterrupted piece of work, and the kernels index it with 32 bits.
+_LARGEST_MESSAGE = 1 << 26
+_ORDERS_PER_SEARCH = 5
+
+
+class Orders:
+    """Orders are known by their numbers, which are also their seeds."""
+
+    def __init__(self, factors: Factors) -> None:
+        self._factors = factors
+        self._whole: list[Buckets] = []
+
+    @property
+    def narrowest(self) -> list[int]:
+        """The orders so far, by the entries that they need when nothing is split."""
+        return sorted(range(len(self._whole)), key=lambda order: self._whole[order].entries)
+
+    def add(self, budget: Budget) -> None:
+        """Find one more order."""
+        budget.checkpoint(ACTIVITY)
+        factors, seed = self._factors, len(self._whole)
+        scopes = [factors.scopes[table] for table in factors.informative]
+        order = elimination_order(scopes, factors.sizes, seed=seed, weighted=seed % 2 == 0)
+        self._whole.append(partition(factors, order, math.inf))
+
+    def unsplit(self, entries: int, budget: Budget) -> Buckets | None:
+        """Exact buckets within this size, if an order so far or one of a few more gives them."""
+        # Messages no larger than the network's own tables are not worth splitting.
+        entries = max(entries, self._factors.log_entries.size)
+        for attempt in range(_ORDERS_PER_SEARCH + 1):
+            if attempt:
+                self.add(budget)
+            best = self._whole[self.narrowest[0]]
+            if best.entries <= entries and best.largest <= _LARGEST_MESSAGE:
+                return best
+        return None
+
+    def within(self, order: int, entries: int, budget: Budget) -> Buckets:
+        """The buckets with the largest messages that stay within `entries` in all, by bisection."""
+        variables = list(self._whole[order].parts)
+        high = math.log2(min(max(entries, 1), _LARGEST_MESSAGE))
+        low, best = max(high - math.log2(len(variables)), 0.0), None
+        while high - low > 0.6:
+            budget.checkpoint(ACTIVITY)
+            middle = (low + high) / 2
+            buckets = partition(self._factors, variables, 2**middle)
+            if buckets.entries <= entries:
+                low, best = middle, buckets
+            else:
+                high = middle
+        return best or partition(self._factors, variables, 2**low)
