@@ -18,7 +18,7 @@ def our_interval(network: sw.Network, given: dict[str, str], name: str, seed: in
 
 
 def peer_interval(network: sw.Network, given: dict[str, str], name: str, seed: int, engine_name: str) -> Interval:
-    """pyAgrum with its default stopping rule. The last entry of its history is the width that it stopped on."""
+    """pyAgrum with its default stopping rule. Its history ends with the full width of its widest 95% interval."""
     import pyagrum
 
     pyagrum.initRandom(seed + 1)
@@ -28,7 +28,7 @@ def peer_interval(network: sw.Network, given: dict[str, str], name: str, seed: i
     engine.setMaxTime(1)
     engine.makeInference()
     value, width = engine.posterior(name)[0], engine.history()[-1]
-    return value - width, value + width
+    return value - width / 2, value + width / 2
 
 
 def cells(intervals: list[Interval], truth: float) -> list[str]:

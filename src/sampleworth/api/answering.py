@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sampleworth.api.choice import build_sampler, choose_sampler, exact_obstacle
+from sampleworth.api.choice import build_sampler, choose_sampler, exact_plan
 from sampleworth.api.conflict import naming_conflicts
 from sampleworth.api.shortfall import shortfall
 from sampleworth.errors import TooExpensive
@@ -41,19 +41,28 @@ def answer_question(
             return job.exact(method, enumerate_states(problem, budget))
         if method == "exact":
             return job.exact(method, engine.solve(problem, budget))
-        if method != "auto":
-            return job.sampled(method, build_sampler(method, problem, budget, goal.seed), budget)
-        hurried = replace(budget, deadline=budget.deadline - _SAMPLING_RESERVE * min(seconds, 1e9))
+        obstacle = None
+        if method == "auto":
+            hurried = replace(budget, deadline=budget.deadline - _SAMPLING_RESERVE * min(seconds, 1e9))
+            try:
+                plan, obstacle = exact_plan(problem, hurried, seconds)
+                if obstacle is None:
+                    reason = f"The exact answer fits: it needs {format_bytes(plan.bytes)}."
+                    return job.exact("exact", engine.run(plan, problem, hurried), reason)
+            except TooExpensive:
+                obstacle = "The exact answer was taking longer than its price, and was given up."
         try:
-            plan = engine.plan(problem, hurried, effort=min(seconds, 1e9) / 4)
-            obstacle = exact_obstacle(plan, budget.memory, seconds)
             if obstacle is None:
-                reason = f"The exact answer fits: it needs {format_bytes(plan.bytes)}."
-                return job.exact("exact", engine.run(plan, problem, hurried), reason)
+                return job.sampled(method, build_sampler(method, problem, budget, goal.seed), budget)
+            method, sampler, reason = choose_sampler(problem, budget, goal.seed)
+            return job.sampled(method, sampler, budget, f"{obstacle} {reason}")
         except TooExpensive:
-            obstacle = "The exact answer was taking longer than its price, and was given up."
-        method, sampler, reason = choose_sampler(problem, budget, goal.seed)
-        return job.sampled(method, sampler, budget, f"{obstacle} {reason}")
+            if budget.remaining > seconds / 2:  # short of memory, not of time
+                raise
+            message = (
+                f"The {seconds:g} s ran out before the first draw. Allow more `seconds`; a first run also compiles."
+            )
+            return job.unfinished(method, message, stopped="seconds", reason=obstacle)
 
 
 @dataclass
@@ -90,11 +99,12 @@ class _Job:
         if self.progress is None or time.perf_counter() < self.reported + _REPORT_SECONDS:
             return
         self.reported = time.perf_counter()
-        doubt = Doubt(
-            "unfinished", f"Still {activity}" + ("." if done is None else f": {percent(round(done, 2))} done.")
-        )
+        share = "" if done is None else f": {percent(round(done, 2))} done"
+        self.progress(self.unfinished(method, f"Still {activity}{share}."))
+
+    def unfinished(self, method: str, message: str, **rest: Any) -> Answer:
         nothing = Estimates.unknown(self.question.problem.target_start[-1])
-        self.progress(self._answer(method, nothing, Estimate(None), ess=0.0, doubts=(doubt,)))
+        return self._answer(method, nothing, Estimate(None), ess=0.0, doubts=(Doubt("unfinished", message),), **rest)
 
     def _from_run(self, method: str, run: Run, reason: str | None) -> Answer:
         summary = run.summary

@@ -5,9 +5,10 @@ Every choice here is made from counts, so that it repeats.
 
 from typing import Any
 
-from sampleworth.exact.engine import Plan
+from sampleworth.exact import engine
 from sampleworth.network.problem import Problem
 from sampleworth.render.digits import duration, percent
+from sampleworth.results.forecast import ExactPrice
 from sampleworth.runtime.budget import Budget, format_bytes
 from sampleworth.sampling.sampler import Sampler
 
@@ -16,18 +17,27 @@ METHODS = ("auto", "exact", "enumeration", *SAMPLERS)
 
 # The exact answer may be priced at this share of `seconds`, which leaves room for a slower machine.
 _EXACT_SHARE = 0.5
+_PLANNING_SHARE = 0.2
 # A guided draw costs as much as some tens of weighted ones, so weighting wins when its draws are worth this much.
 _LEAST_WORTH = 0.03
 _PILOT_DRAWS = 8_192
 
 
-def exact_obstacle(plan: Plan, memory: int, seconds: float) -> str | None:
-    """Why the exact answer is not affordable, or None when it is."""
-    if plan.bytes > memory:
-        return f"The exact answer needs {format_bytes(plan.bytes)}, and `memory` is {format_bytes(memory)}."
+def exact_plan(problem: Problem, budget: Budget, seconds: float) -> tuple[engine.Plan, str | None]:
+    """The plan for the exact answer, and why it is not affordable, or None when it is."""
+    plan = engine.plan(problem, budget, effort=_PLANNING_SHARE * seconds)
+    if plan.bytes > budget.memory:
+        sizes = format_bytes(plan.bytes), format_bytes(budget.memory)
+        return plan, "The exact answer needs {}, and `memory` is {}.".format(*sizes)
     if plan.seconds > _EXACT_SHARE * seconds:
-        return f"The exact answer would take about {duration(plan.seconds)}, and `seconds` is {seconds:g}."
-    return None
+        return plan, f"The exact answer would take about {duration(plan.seconds)}, and `seconds` is {seconds:g}."
+    return plan, None
+
+
+def exact_price(problem: Problem, budget: Budget, seconds: float) -> ExactPrice:
+    """The price of the exact answer, as `auto` would see it."""
+    plan, obstacle = exact_plan(problem, budget, seconds)
+    return ExactPrice(int(plan.bytes), float(plan.seconds), obstacle is None)
 
 
 def build_sampler(method: str, problem: Problem, budget: Budget, seed: int) -> Sampler[Any]:

@@ -3,14 +3,15 @@
 from typing import Any
 
 from sampleworth.api.answering import Progress, answer_question
-from sampleworth.api.choice import SAMPLERS
+from sampleworth.api.choice import SAMPLERS, build_sampler
 from sampleworth.errors import TooExpensive
+from sampleworth.network.examples import example
 from sampleworth.network.network import Network
 from sampleworth.network.question import Given, Targets, pose
 from sampleworth.results.answer import Answer
 from sampleworth.results.comparison import Comparison
 from sampleworth.results.doubt import Doubt
-from sampleworth.runtime.budget import budget_of, positive, whole
+from sampleworth.runtime.budget import Budget, budget_of, positive, whole
 from sampleworth.sampling.driver import Goal
 
 
@@ -38,8 +39,10 @@ def compare(
     answers: dict[str, Answer] = {}
     doubts, stopped = [], None
     for method in ("exact", *SAMPLERS):
-        budget = budget_of(memory=memory, seconds=seconds, workers=workers, executor=executor)
         try:
+            if method in SAMPLERS:
+                _load_kernels(method)
+            budget = budget_of(memory=memory, seconds=seconds, workers=workers, executor=executor)
             answers[method] = answer_question(question, method, goal, budget, seconds, progress)
             if answers[method].stopped == "interrupt":
                 raise KeyboardInterrupt
@@ -53,3 +56,8 @@ def compare(
     if not answers:
         raise TooExpensive(doubts[-1].message)
     return Comparison(answers=answers, doubts=tuple(doubts), stopped=stopped, _question=question)
+
+
+def _load_kernels(method: str) -> None:
+    """Make one draw from a tiny network, so that loading and compiling are not counted against a method."""
+    build_sampler(method, pose(example("sprinkler"), given={"WetGrass": True}).problem, Budget(), 0).draw(0, 0, 1)

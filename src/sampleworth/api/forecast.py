@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from sampleworth.api.choice import exact_obstacle
+from sampleworth.api.choice import exact_price
 from sampleworth.api.conflict import naming_conflicts
 from sampleworth.diagnostics.intervals import normal_quantile
-from sampleworth.exact import engine
 from sampleworth.network.network import Network
 from sampleworth.network.problem import Problem
 from sampleworth.network.question import Given, Question, Targets, pose
 from sampleworth.results.doubt import Doubt
 from sampleworth.results.estimate import finite
-from sampleworth.results.forecast import ExactPrice, FindingStep, Forecast, SamplerForecast
+from sampleworth.results.forecast import FindingStep, Forecast, SamplerForecast
 from sampleworth.runtime.budget import Budget, budget_of, positive, whole
 from sampleworth.sampling.moments import Moments, weight_moments
 
@@ -44,7 +43,7 @@ def forecast(
     budget = budget_of(memory=memory, seconds=seconds)
     question = pose(network, targets, given, do)
     with naming_conflicts(question, budget):
-        plan = engine.plan(question.problem, budget, effort=min(seconds, 1e9) / 4)
+        price = exact_price(question.problem, budget, seconds)
         moments = weight_moments(question.problem, budget, posterior=True)
         steps = _steps(question, moments, draws, budget)
     kept = moments and Moments(moments.first, moments.first)
@@ -54,7 +53,7 @@ def forecast(
         level=level,
         rejection=_sampler_forecast(question, kept, draws, z / precision),
         weighting=_sampler_forecast(question, moments, draws, z / precision),
-        exact=ExactPrice(int(plan.bytes), float(plan.seconds), exact_obstacle(plan, budget.memory, seconds) is None),
+        exact=price,
         log10_evidence=moments.first.log / math.log(10) + question.log10_scale if moments else None,
         findings=steps,
         doubts=_doubts(moments, steps),
@@ -89,7 +88,8 @@ def _steps(question: Question, final: Moments | None, draws: int, budget: Budget
         collapsed = taken > 1 and len(findings) > _MOST_STEPS and (steps[-1].weighting or 0) < 1
         last = collapsed or taken == len(findings) or budget.remaining < 0
         part = Problem(question.problem.model, dict(findings[:taken]), ())
-        moments = final if last else weight_moments(part, replace(budget, report=None))
+        # The deadline is met between steps, where the findings that are left can be added at once.
+        moments = final if last else weight_moments(part, replace(budget, deadline=math.inf))
         ess = (draws * math.exp(moments.first.log), draws * moments.worth) if moments else (None, None)
         added = tuple(names[taken - 1 :] if last else [names[taken - 1]])
         steps.append(FindingStep(added, *ess, estimated=not (moments and moments.exact)))

@@ -58,7 +58,7 @@ def weight_moments(problem: Problem, budget: Budget, *, posterior: bool = False)
 
 
 def cheap_sum(problem: Problem, budget: Budget) -> Sum | None:
-    """The exact sum, if it is cheap. It ignores the deadline, so that the clock changes no digit."""
+    """The exact sum, if it is cheap."""
     alone = _alone(budget)
     plan = engine.plan(problem, alone, effort=_CHEAP_SECONDS / 4)
     if plan.seconds > _CHEAP_SECONDS or plan.bytes > budget.memory:
@@ -73,7 +73,7 @@ def quick_sum(problem: Problem, budget: Budget) -> Sum | None:
 
 
 def _alone(budget: Budget) -> Budget:
-    return replace(budget, deadline=math.inf, workers=1, executor=None)
+    return replace(budget, workers=1, executor=None)
 
 
 def _piloted_sum(problem: Problem, budget: Budget) -> Sum | None:
@@ -84,9 +84,14 @@ def _piloted_sum(problem: Problem, budget: Budget) -> Sum | None:
     try:
         run = drive(build(problem, small, 0), Goal(draws=_PILOT_DRAWS), small)
     except TooExpensive:
+        if budget.remaining < 0:
+            raise
         return None
+    # A pilot cut short would let the clock change the digits.
     if run.stopped == "interrupt":
         raise KeyboardInterrupt
+    if run.stopped == "seconds":
+        raise TooExpensive("Time ran out while forecasting the weights. Allow more `seconds`.")
     evidence = run.summary.log10_evidence
     if evidence is None or evidence.value is None:
         return None
