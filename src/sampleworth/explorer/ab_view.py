@@ -31,8 +31,7 @@ def decide(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
     def drawn(kind: str, **changes: Any) -> Picture | View:
         send(None)
         try:
-            # The doubts stand under the figures, once.
-            return replace(result._picture(kind), warning="", **changes)
+            return replace(result._picture(kind), **changes)
         except SampleworthError as refusal:
             return View("", [Text(str(refusal), "note")])
 

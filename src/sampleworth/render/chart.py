@@ -97,7 +97,7 @@ class Curves:
 
 @dataclass(frozen=True)
 class Row:
-    """A labelled value, with its interval and its figures in words. `whole` is a pale bar behind it."""
+    """A labelled value, with its interval and its figures in words. `whole` is a pale bar behind, or a notch."""
 
     label: str
     value: float | None = None
@@ -149,6 +149,7 @@ class Picture:
     subtitle: str
     body: Sequence[Sequence[Panel]] | Graph
     warning: str = ""
+    footnote: str = ""
 
 
 # The pictures of one result by kind, its usual one first. Each is worked out only when asked for.

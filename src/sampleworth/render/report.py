@@ -71,7 +71,7 @@ def picture_html(picture: Picture) -> str:
     """A picture as an image that carries its own bytes. One too wide to read when shrunk scrolls instead."""
     figure = figure_of(picture)
     source = base64.b64encode(encoded(figure, "svg")).decode("ascii")
-    words = html.escape(printable(f"{picture.title}. {picture.subtitle} {picture.warning}".strip()))
+    words = html.escape(printable(f"{picture.title}. {picture.subtitle} {picture.warning}{picture.footnote}".strip()))
     natural = round(96 * figure.get_figwidth())
     least = round(natural * (0.55 if isinstance(picture.body, Graph) else 0.65))
     return (

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sampleworth.errors import SampleworthError, suggest
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import MISSING, count, percent, supported
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.doubt import Doubt, doubt_blocks
@@ -96,6 +97,11 @@ class Audit(Result):
             **{key: [getattr(q.estimate, key) for q in quantities] for key in ("value", "low", "high", "error", "ess")},
             **{key: [getattr(q, key) for q in quantities] for key in own},
         }
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.audit import audit_charts
+
+        return audit_charts(self)
 
     def _view(self) -> View:
         source = (

@@ -33,13 +33,13 @@ def arms_panel(test: ABTest) -> Rows:
 
 
 def lift_row(label: str, test: ABTest, name: str) -> Row:
-    """One arm's lift and its chance of beating the control. An asterisk marks a comparison that has a doubt."""
+    """One arm's lift and its chance of beating the control."""
     arm = test[name]
-    lift, doubted = arm.lift or Spread(), " *" * bool(test.doubts)
+    lift = arm.lift or Spread()
     if test.decision is None:
-        return Row(label, text=f"no answer{doubted}", hue="red")
+        return Row(label, text="no answer", hue="red")
     size = "no lift" if lift.median is None else f"{LIFT.median(lift)} ({LIFT.interval(lift)})"
-    text = f"{size}, P(better) {chance_words(arm.beats_control)}{doubted}"
+    text = f"{size}, P(better) {chance_words(arm.beats_control)}"
     return Row(label, lift.median, lift.low, np.inf if lift.high is None else lift.high, text, arm_hue(test, name))
 
 

@@ -7,15 +7,16 @@ from sampleworth.abtest.charts import densities, intervals
 from sampleworth.abtest.result import ABTest
 from sampleworth.abtest.tabulation import title_of
 from sampleworth.render.chart import Charts, Panel, Picture, in_rows
+from sampleworth.results.charts.wording import caveats
 
-_MOST_CURVES, _MOST_PANELS = 7, 4
+MOST_CURVES, _MOST_PANELS = 7, 4
 
 
 def single_charts(test: ABTest, *, normal: bool = False) -> Charts:
     """`normal` adds the normal approximation to each difference. Of many arms, the most promising get a panel."""
     if test.decision is None:
         return {}
-    names, few = intervals.contenders(test, _MOST_PANELS), len(test.arms) <= _MOST_CURVES
+    names, few = intervals.contenders(test, _MOST_PANELS), len(test.arms) <= MOST_CURVES
     normal = normal or test.method == "normal"
     standing, size, *_ = wording.summary(test)
     level = wording.level_text(test)
@@ -26,7 +27,7 @@ def single_charts(test: ABTest, *, normal: bool = False) -> Charts:
         if test.method != "exact":
             subtitle += f" {wording.model_note(test)}"
         body = in_rows(panels, 3 if len(panels) == 3 else 2)
-        return Picture(title_of(test), subtitle, body, " ".join(doubt.message for doubt in test.doubts))
+        return Picture(title_of(test), subtitle, body, *caveats(test.verdict, test.doubts))
 
     def difference(name: str) -> Panel:
         return densities.difference_panel(test, name, normal=normal)

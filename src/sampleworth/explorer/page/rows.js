@@ -12,7 +12,7 @@ export function rows(panel) {
   const bar = (looks, value) => value !== null && stretch(looks, 0, at(value));
 
   const marks = ({ value, low, high, whole }) => panel.style === "bars"
-    ? [bar("bar whole", whole), bar("bar", value)]
+    ? [bar("bar whole", whole), bar("bar", value), whole !== null && value > 1.1 * whole && mark("notch", whole)]
     : [low !== null && stretch("span", at(low), at(high)), mark(low === null ? "dot hollow" : "dot", value)];
   const row = (own) => [
     html("span", {}, own.label),

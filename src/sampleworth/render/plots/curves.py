@@ -61,7 +61,7 @@ def _legend(axes: Axes, entries: list[tuple[Artist, str]], inches: float, below_
     if not entries:
         return
     labels = ["\n".join(wrapped(label, 72 * inches - 40, TEXT_SIZE, most=2)) for _, label in entries]
-    widths = [text_width(label, TEXT_SIZE) + 34 for label in labels]
+    widths = [max(text_width(line, TEXT_SIZE) for line in label.split("\n")) + 34 for label in labels]
     columns = len(labels) if sum(widths) < 72 * inches else max(1, int(72 * inches / max(widths)))
     # Blank labels first: matplotlib drops an entry whose label begins with an underscore.
     legend = axes.legend(

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from sampleworth.errors import SampleworthError
 from sampleworth.render.chart import Curves, Graph, Panel, Picture
 from sampleworth.render.plots.curves import draw_curves
-from sampleworth.render.plots.rows import draw_rows, rows_height
+from sampleworth.render.plots.rows import draw_rows, rows_height, rows_width
 from sampleworth.render.plots.style import COLOURS, GREY, INK, PAPER, fonts, wrapped
 
 _MARGIN = 0.25  # inches
@@ -51,21 +51,24 @@ def encoded(figure: Figure, suffix: str, dpi: float = 160) -> bytes:
 
 def _panel_figure(picture: Picture, rows: Sequence[Sequence[Panel]]) -> Figure:
     columns = max(map(len, rows))
-    width = 8.5 if columns == 1 else 11.5
+    wanted = [rows_width(panel) for row in rows for panel in row if not isinstance(panel, Curves)]
+    width = min(11.5, max([8.5, *wanted])) if columns == 1 else 11.5
     heights = [max(_height(panel, len(row)) for panel in row) for row in rows]
-    figure = _headed(picture, width, sum(heights))
-    total = figure.get_figheight()
-    area = (0.12 / width, 0.1 / total, 1 - 0.3 / width, sum(heights) / total)
+    figure, (bottom, share) = _framed(picture, width, sum(heights))
+    area = (0.12 / width, bottom, 1 - 0.3 / width, share)
     figure.set_layout_engine(ConstrainedLayoutEngine(rect=area, w_pad=0.12, h_pad=0.1, wspace=0.02, hspace=0.02))
-    grid = figure.add_gridspec(len(rows), 1, height_ratios=[height - 0.9 for height in heights])
+    # Panels line up only within one grid, which rows of different lengths cannot share.
+    regular = all(len(row) == columns for row in rows[:-1]) and len(rows[-1]) <= columns
+    grid = figure.add_gridspec(len(rows), columns if regular else 1, height_ratios=[height - 0.9 for height in heights])
     for place, (row, height) in enumerate(zip(rows, heights, strict=True)):
-        cells = grid[place].subgridspec(1, len(row))
+        cells = [grid[place, column] for column in range(columns)] if regular else grid[place].subgridspec(1, len(row))
+        inches = (width - 2 * _MARGIN) / (columns if regular else len(row))
         for column, panel in enumerate(row):
             axes = figure.add_subplot(cells[column])
             if isinstance(panel, Curves):
-                draw_curves(axes, panel, (width - 2 * _MARGIN) / len(row), height)
+                draw_curves(axes, panel, inches, height)
             else:
-                draw_rows(axes, panel, (width - 2 * _MARGIN) / len(row))
+                draw_rows(axes, panel, inches)
     return figure
 
 
@@ -83,8 +86,8 @@ def _graph_figure(picture: Picture, graph: Graph) -> Figure:
     if inch > 72 * 8.5:
         raise SampleworthError("This graph is too long for one picture. Open it with `sampleworth explore`.")
     width, height = max(7.0, across / inch + 2 * _MARGIN), down / inch + 2 * _MARGIN
-    figure = _headed(picture, width, height)
-    axes = figure.add_axes((0, 0, 1, height / figure.get_figheight()))
+    figure, (bottom, share) = _framed(picture, width, height)
+    axes = figure.add_axes((0, bottom, 1, share))
     axes.set_axis_off()
     axes.set_xlim((across - width * inch) / 2, (across + width * inch) / 2)
     axes.set_ylim(down + _MARGIN * inch, -_MARGIN * inch)
@@ -92,23 +95,25 @@ def _graph_figure(picture: Picture, graph: Graph) -> Figure:
     return figure
 
 
-def _headed(picture: Picture, width: float, body: float) -> Figure:
-    """An empty figure with its heading, and `body` inches below it. The heading grows with a very wide figure."""
-    zoom = max(1.0, width / 14)
-    parts = (
-        (picture.title, 14 * zoom, True, INK),
-        (picture.subtitle, 10 * zoom, False, GREY),
-        (picture.warning, 10 * zoom, False, COLOURS["red"]),
-    )
-    lines, down = [], _MARGIN
-    for text, size, bold, colour in parts:
-        if own := wrapped(text, 72 * (width - 2 * _MARGIN), size, bold):
-            lines.append(
-                (down, "\n".join(own), {"size": size, "weight": "bold" if bold else "normal", "color": colour})
-            )
-            down += (len(own) * 1.3 + 0.35) * size / 72
-    height = down + body + 0.1
+def _framed(picture: Picture, width: float, body: float) -> tuple[Figure, tuple[float, float]]:
+    """A figure with its words and `body` inches between them, and where that space starts and how much it takes."""
+    zoom = max(1.0, width / 14)  # the words grow with a very wide figure
+    blocks, down = [], _MARGIN
+
+    def write(text: str, size: float, colour: str, weight: str = "normal") -> float:
+        lines = wrapped(text, 72 * (width - 2 * _MARGIN), size * zoom, weight == "bold", most=5)
+        if not lines:
+            return 0.0
+        blocks.append((down, "\n".join(lines), {"size": size * zoom, "weight": weight, "color": colour}))
+        return (len(lines) * 1.3 + 0.35) * size * zoom / 72
+
+    down += write(picture.title, 14, INK, "bold")
+    down += write(picture.subtitle, 10, GREY)
+    down += write(picture.warning, 10, COLOURS["red"])
+    down += body
+    below = write(picture.footnote, 9, COLOURS["brown"]) + 0.1
+    height = down + below
     figure = _Figure((width, height), facecolor=PAPER, layout="none")
-    for down, text, looks in lines:
-        figure.text(_MARGIN / width, 1 - down / height, text, looks, va="top")
-    return figure
+    for top, text, looks in blocks:
+        figure.text(_MARGIN / width, 1 - top / height, text, looks, va="top")
+    return figure, (below / height, body / height)

@@ -12,6 +12,7 @@ from matplotlib.path import Path
 from sampleworth.render.chart import Card, Graph, Row
 from sampleworth.render.layout import Layout, Point, curve, lay_out
 from sampleworth.render.plots.style import COLOURS, GREY, INK, PAPER, fitted, text_width
+from sampleworth.render.terminal import printable
 
 _HEAD, _LINE, _PAD, _ARROW = 24.0, 16.0, 8.0, 7.0
 _NAME_SIZE, _ROW_SIZE = 11.5, 10.0
@@ -112,4 +113,4 @@ def _tag_room(card: Card) -> float:
 
 
 def _widest(texts: Sequence[str], size: float, bold: bool = False) -> float:
-    return max((text_width(text[:80], size, bold) for text in set(texts)), default=0.0)
+    return max((text_width(printable(text[:80]), size, bold) for text in set(texts)), default=0.0)

@@ -4,11 +4,18 @@ from matplotlib.axes import Axes
 
 from sampleworth.render.chart import Row, Rows
 from sampleworth.render.plots.style import COLOURS, HAIRLINE, INK, PAPER, TEXT_SIZE, dress, fitted, scale, text_width
+from sampleworth.render.terminal import printable
 
 
 def rows_height(panel: Rows) -> float:
     """The inches that a panel needs."""
     return 0.65 + 0.35 * bool(panel.title) + len(panel.rows) * (0.34 if len(panel.rows) <= 8 else 0.25)
+
+
+def rows_width(panel: Rows) -> float:
+    """The inches that a panel would like, to leave its marks room between its labels and its figures."""
+    labels = max(text_width(printable(row.label[:40]), TEXT_SIZE, row.heading) for row in panel.rows)
+    return 4.6 + (labels + max(text_width(row.text, TEXT_SIZE) for row in panel.rows)) / 72
 
 
 def draw_rows(axes: Axes, panel: Rows, inches: float) -> None:
@@ -40,6 +47,8 @@ def _bar(axes: Axes, place: int, row: Row) -> None:
     for length, opacity in ((row.whole, 0.18), (row.value, 0.9)):
         if length is not None:
             axes.barh(place, length, height=0.62, color=COLOURS[row.hue], alpha=opacity, linewidth=0)
+    if row.whole is not None and (row.value or 0) > 1.1 * row.whole:
+        axes.plot([row.whole] * 2, [place - 0.31, place + 0.31], color=PAPER, linewidth=1.5)
     if row.low is not None and row.high is not None and row.low < row.high:
         axes.plot([row.low, row.high], [place, place], color=INK, linewidth=1.1, marker="|", markersize=6)
 

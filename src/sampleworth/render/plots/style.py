@@ -67,7 +67,10 @@ def wrapped(text: str, room: float, size: float, bold: bool = False, most: int =
     for letters in range(min(len(text), int(3 * room / size)), 8, -2):
         lines = textwrap.wrap(text, letters, max_lines=most, placeholder=" …", break_on_hyphens=False)
         if all(text_width(line, size, bold) <= room for line in lines):
-            return lines
+            # Lines of even length leave no word alone on the last.
+            even = textwrap.wrap(text, min(letters, len(text) // max(1, len(lines)) + 12), break_on_hyphens=False)
+            fits = len(even) == len(lines) and all(text_width(line, size, bold) <= room for line in even)
+            return even if fits else lines
     return [fitted(text, room, size, bold)] if text else []
 
 

@@ -8,7 +8,7 @@ from sampleworth.render.chart import Axis, Charts, Picture, Row, Rows, in_rows
 from sampleworth.results.answer import Answer, question_title
 from sampleworth.results.charts import runs
 from sampleworth.results.charts.graph import likeliest, posterior_graph
-from sampleworth.results.charts.wording import ess_key, estimate_text, warning, worth_line
+from sampleworth.results.charts.wording import caveats, ess_key, estimate_text, worth_line
 from sampleworth.results.estimate import Estimate
 
 _LEGIBLE_GRAPH = 60
@@ -32,7 +32,7 @@ def weights(answer: Answer) -> Picture:
     """Where one run's weight sits."""
     subtitle = f"{worth_line(answer)} When a few draws hold most of the weight, the others hardly count."
     title = question_title(answer._question)
-    return Picture(title, subtitle, [runs.weight_panels(answer)], warning(answer.verdict, answer.doubts))
+    return Picture(title, subtitle, [runs.weight_panels(answer)], *caveats(answer.verdict, answer.doubts))
 
 
 def _marginals(answer: Answer) -> Picture:
@@ -57,7 +57,9 @@ def _marginals(answer: Answer) -> Picture:
     if shown < len(answer._places):
         notes.append(f"These are the first {shown} targets.")
     panel = Rows("", Axis("probability", limits=(0, 1)), rows)
-    return Picture(question_title(answer._question), " ".join(notes), [[panel]], warning(answer.verdict, answer.doubts))
+    return Picture(
+        question_title(answer._question), " ".join(notes), [[panel]], *caveats(answer.verdict, answer.doubts)
+    )
 
 
 def _convergence(answer: Answer) -> Picture:
@@ -74,7 +76,7 @@ def _convergence(answer: Answer) -> Picture:
         notes.append(f"These {len(chosen)} targets are the least precise.")
     title = question_title(answer._question)
     return Picture(
-        title, " ".join(notes), in_rows(panels, 3 if len(panels) == 3 else 2), warning(answer.verdict, answer.doubts)
+        title, " ".join(notes), in_rows(panels, 3 if len(panels) == 3 else 2), *caveats(answer.verdict, answer.doubts)
     )
 
 
@@ -92,4 +94,4 @@ def _worth(answer: Answer) -> Picture:
     if len(least) > len(worst):
         subtitle += f" These {len(worst)} targets are the worst served."
     panel = runs.worth_bars(f"Draws that count (ESS), from those that {answer.method} spent", rows)
-    return Picture(question_title(answer._question), subtitle, [[panel]], warning(answer.verdict, answer.doubts))
+    return Picture(question_title(answer._question), subtitle, [[panel]], *caveats(answer.verdict, answer.doubts))

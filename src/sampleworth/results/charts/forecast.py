@@ -6,7 +6,7 @@ from sampleworth.render.chart import Charts, Picture, Row
 from sampleworth.render.digits import count
 from sampleworth.results.answer import question_title
 from sampleworth.results.charts.runs import worth_bars
-from sampleworth.results.charts.wording import method_hue, warning
+from sampleworth.results.charts.wording import caveats, method_hue
 from sampleworth.results.forecast import Forecast
 
 _SAMPLERS = ("rejection", "weighting")
@@ -25,7 +25,7 @@ def forecast_charts(forecast: Forecast) -> Charts:
             for method in _SAMPLERS
         ]
         title = f"Forecast for {question_title(forecast._question)}"
-        return Picture(title, subtitle, [panels], warning("", forecast.doubts))
+        return Picture(title, subtitle, [panels], *caveats("", forecast.doubts))
 
     steps, by_target = forecast.findings, forecast.weighting.targets
     worst = sorted((name for name in by_target if by_target[name] is not None), key=lambda name: by_target[name] or 0)

@@ -6,7 +6,7 @@ from sampleworth.network.drawing import parent_positions
 from sampleworth.network.question import Finding, Question
 from sampleworth.render.chart import Card, Graph, Picture, Row
 from sampleworth.results.answer import Answer, question_title
-from sampleworth.results.charts.wording import short_percent, warning, worth_line
+from sampleworth.results.charts.wording import caveats, short_percent, worth_line
 from sampleworth.results.estimate import Estimate
 
 # States on one card, by the most variables for which so many stay legible and quick to draw.
@@ -24,7 +24,7 @@ def posterior_graph(answer: Answer) -> Picture:
     if most <= 1:
         notes.append("Each card shows its most probable state." if most else "There are too many targets to show bars.")
     graph = marked_graph(question, rows)
-    return Picture(question_title(question), " ".join(notes), graph, warning(answer.verdict, answer.doubts))
+    return Picture(question_title(question), " ".join(notes), graph, *caveats(answer.verdict, answer.doubts))
 
 
 def marked_graph(question: Question, rows: dict[str, Sequence[Row]]) -> Graph:

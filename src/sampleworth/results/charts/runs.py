@@ -58,7 +58,7 @@ def worth_bars(title: str, rows: Sequence[Row]) -> Rows:
     spent = max(row.whole or 1 for row in rows)
     most = min(20 * spent, max(10, spent, *(row.value or 0 for row in rows)))
     axis = Axis("draws (log scale)", "count", log=True, limits=(1, 1.15 * most))
-    return Rows(title, axis, rows, reference=spent if most > 1.05 * spent else None)
+    return Rows(title, axis, rows)
 
 
 def course_panels(runs: Sequence[tuple[str, Answer, State]], truth: float | None, *, shared: bool) -> list[Panel]:

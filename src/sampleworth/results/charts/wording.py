@@ -1,5 +1,6 @@
 """The words and figures that pictures of answers share."""
 
+import re
 from collections.abc import Iterable
 
 from sampleworth.network.question import Question
@@ -37,9 +38,10 @@ def ess_key(answers: Iterable[Answer]) -> str:
     return key
 
 
-def warning(verdict: str, doubts: Iterable[Doubt]) -> str:
-    """A picture travels without its table, so it carries the doubts itself."""
-    return " ".join(["Do not rely on this answer."] * (verdict == "unreliable") + [doubt.message for doubt in doubts])
+def caveats(verdict: str, doubts: Iterable[Doubt]) -> tuple[str, str]:
+    """A picture's warning and footnote. It travels without its table, so it carries what each doubt saw."""
+    seen = " ".join(re.split(r"(?<=\.) (?=[A-Z])", doubt.message)[0] for doubt in doubts)
+    return (f"Do not rely on this answer. {seen}", "") if verdict == "unreliable" else ("", seen and f"Doubts: {seen}")
 
 
 def estimate_text(estimate: Estimate) -> str:

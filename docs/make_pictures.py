@@ -1,0 +1,30 @@
+"""Draw the README's two pictures. Run as `python docs/make_pictures.py`."""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+
+import sampleworth as sw
+
+
+def main() -> None:
+    both_call = {"JohnCalls": True, "MaryCalls": True}
+    results = {
+        "compare": sw.compare(sw.example("burglary"), "Burglary", given=both_call),
+        "ab": sw.ab({"A": (2, 15), "B": (3, 14)}),
+    }
+    for name, result in results.items():
+        full = io.BytesIO()
+        result.plot().savefig(full, format="png", dpi=130)
+        # A palette makes the file a third of the size.
+        small = (
+            Image.open(full)
+            .convert("RGB")
+            .quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE)
+        )
+        small.save(Path(__file__).parent / "images" / f"{name}.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()
