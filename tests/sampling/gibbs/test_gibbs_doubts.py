@@ -9,7 +9,7 @@ import sampleworth as sw
 from sampleworth.network.question import pose
 from sampleworth.runtime.budget import Budget
 from sampleworth.sampling.gibbs.health import health_of
-from sampleworth.sampling.gibbs.kernel import _exp, _log
+from sampleworth.sampling.gibbs.kernel import exp, log
 from sampleworth.sampling.gibbs.sampler import build
 from sampleworth.sampling.gibbs.tally import Tally, moments_of
 
@@ -116,7 +116,7 @@ def test_streaming_sums_give_the_textbook_diagnostics():
     assert health.memory[0] == pytest.approx(9, rel=0.28)
 
 
-def test_the_kernels_own_exp_and_log():
-    assert all(_exp(x) == pytest.approx(np.exp(x), rel=1e-12, abs=0) for x in np.linspace(-699, 0, 2001))
-    assert _exp(-750.0) == _exp(-1e30) == 0
-    assert all(_log(x) == pytest.approx(np.log(x), abs=1e-12) for x in np.geomspace(1, 1e6, 2001))
+def test_the_vectorised_exp_and_log():
+    assert all(exp(x) == pytest.approx(np.exp(x), rel=1e-12, abs=0) for x in np.linspace(-699, 0, 2001))
+    assert exp(-750.0) == exp(-1e30) == 0
+    assert all(log(x) == pytest.approx(np.log(x), abs=1e-12) for x in np.geomspace(1, 1e6, 2001))

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sampleworth.runtime.arrays import Floats
+from sampleworth.runtime.arrays import Flags, Floats
 from sampleworth.sampling.gibbs.tally import Moments
 
+MOST_R_HAT = 1.05
 # A tally that varies less than this is constant but for rounding.
 _CONSTANT = 1e-10
 
@@ -21,6 +22,11 @@ class Health:
     r_hat: Floats
     drift: Floats  # between the chains' halves, in standard errors
     memory: Floats  # the integrated autocorrelation time, in sweeps
+
+    def worst_r_hat(self, slots: Flags) -> str:
+        """The largest R-hat among some slots, in words."""
+        r_hat = self.r_hat[slots].max()
+        return f"{r_hat:.3f}" if r_hat < 100 else "over 100"
 
 
 def health_of(moments: Moments, *, independent: bool) -> Health:

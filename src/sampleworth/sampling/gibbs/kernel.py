@@ -9,41 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sampleworth.runtime.arrays import Floats, Ints
-from sampleworth.runtime.compiled import inner, kernel
+from sampleworth.runtime.compiled import kernel
+from sampleworth.sampling.guided.lanes import exp, log
 
 # The kinds of step: draw from a table of probabilities, draw from a sum of logarithms, or sum a variable out.
 LOOK_UP, WEIGH, SUM_OUT = range(3)
-
-_LOG_2 = 0.6931471805599453
-_ROUNDER = 1.5 * 2.0**52  # adding this leaves a number's nearest integer in the low bits
-_HALF_ROOT_2 = 0x3FE6A09E667F3BCD  # the bits of √½
-_EXP_SERIES = tuple(1 / float(np.prod(range(1, power + 1))) for power in range(10, -1, -1))
-_LOG_SERIES = tuple(2 / power for power in range(15, 0, -2))
-
-
-@inner
-def _exp(x: float) -> float:
-    """exp for x ≤ 0, to 12 digits. The C library's version would stop the loop from vectorising."""
-    shifted = np.float64(max(x, -700.0) * (1 / _LOG_2) + _ROUNDER)
-    rest = x - (shifted - _ROUNDER) * _LOG_2
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
-    scale = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return float(series * scale) if x > -700.0 else 0.0
-
-
-@inner
-def _log(x: float) -> float:
-    """log for x ≥ 1, to 13 digits, and for the same reason."""
-    bits = np.float64(x).view(np.int64)
-    exponent = (bits - _HALF_ROOT_2) >> 52
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    series = 0.0
-    for coefficient in _LOG_SERIES:
-        series = series * (ratio * ratio) + coefficient
-    return float(series * ratio + np.int32(exponent) * _LOG_2)
 
 
 # Nothing here allocates, and without reference counting the kernel compiles and runs faster.
@@ -114,7 +84,7 @@ def run_sweeps(
                 for own in range(size):
                     row = np.uint64(own) * width
                     for index in range(width):
-                        weights[row + index] = _exp(weights[row + index] - peaks[index])
+                        weights[row + index] = exp(weights[row + index] - peaks[index])
             for own in range(size):
                 row = np.uint64(own) * width
                 for index in range(width):
@@ -123,7 +93,7 @@ def run_sweeps(
             if kind == SUM_OUT:
                 row = np.uint64(output) * chains
                 for index in range(width):
-                    messages[row + index] = peaks[index] + _log(totals[index])
+                    messages[row + index] = peaks[index] + log(totals[index])
                 continue
 
             # Each threshold lies below its total, which the running sum reaches exactly: a zero is never drawn.

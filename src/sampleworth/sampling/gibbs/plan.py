@@ -70,10 +70,11 @@ def plan_for(problem: Problem, budget: Budget) -> Plan:
     most_entries = min(_WORKED_OUT + _PER_OWN_ENTRY * own_entries, budget.memory // _BYTES_PER_ENTRY)
     writer = Writer(sizes, dict(enumerate(slot_start[:-1].tolist())), budget)
 
+    whole: list[tuple[Block, list[Table]]] = []
     if (blocks := textbook_blocks(factors)) is not None:
-        mixing, whole, chained = Mixing.PROVED, [], list(factors.logs)
+        mixing, chained = Mixing.PROVED, list(factors.logs)
     else:
-        blocks, whole, chained, spare = [], [], [], most_entries
+        blocks, chained, spare = [], [], most_entries
         for tables in sorted(connected(factors.logs), key=len):
             if found := one_block(tables, sizes, spare, budget):
                 whole.append((found[0], tables))
@@ -146,6 +147,6 @@ def _slots_of_states(problem: Problem, factors: Factors, slot_start: Ints) -> In
     first_slot = np.full(len(model), -1)
     first_slot[list(factors.origin)] = slot_start[:-1]
     first_slot = np.repeat(first_slot, model.sizes)
-    earlier = np.cumsum(factors.possible) - factors.possible
+    earlier: Ints = np.cumsum(factors.possible) - factors.possible
     within = earlier - np.repeat(earlier[model.state_start[:-1]], model.sizes)
     return np.where(factors.possible & (first_slot >= 0), first_slot + within, -1)

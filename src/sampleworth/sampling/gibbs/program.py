@@ -145,7 +145,8 @@ class Writer:
         total = np.exp(weights, out=weights).sum(axis=0)
         weights /= total
         self.entries += weights.size
-        return Table((variable, *others), weights), Table(others, np.log(total) + peak)
+        # NumPy sums fastest over the first axis, and the kernel reads fastest along the last.
+        return Table((*others, variable), np.moveaxis(weights, 0, -1)), Table(others, np.log(total) + peak)
 
     def _step(self, kind: int, variable: int, items: Sequence[_Input], output: int, cases: Sequence[int] = ()) -> None:
         first = len(self._inputs)

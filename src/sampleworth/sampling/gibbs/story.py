@@ -1,6 +1,6 @@
 """Where a Gibbs run's draws went, in plain sentences."""
 
-from sampleworth.sampling.gibbs.health import Health
+from sampleworth.sampling.gibbs.health import MOST_R_HAT, Health
 from sampleworth.sampling.gibbs.plan import Mixing, Plan
 from sampleworth.sampling.gibbs.tally import Moments, Tally
 from sampleworth.sampling.gibbs.textbook import MIXED_WITHIN, MIXING_SWEEPS
@@ -24,8 +24,9 @@ def story_of(plan: Plan, tally: Tally, moments: Moments, health: Health) -> tupl
         chains += f" The other {forgotten:,} went to earlier, shorter chains, which are left out."
     if tally.unstarted:
         chains += f" {tally.unstarted:,} more chains found no start that satisfies the evidence."
+    roughly = "about" if health.r_hat[plan.chained].max() <= MOST_R_HAT else "at least"
     mixing = (
-        f"The largest split R-hat is {health.r_hat[plan.chained].max():.3f}. The slowest variable takes about "
+        f"The largest split R-hat is {health.worst_r_hat(plan.chained)}. The slowest variable takes {roughly} "
         f"{health.memory[plan.chained].max():,.1f} sweeps to give one independent draw (its autocorrelation time)."
     )
     if plan.mixing is Mixing.PROVED:
@@ -42,12 +43,12 @@ def _sweep(plan: Plan) -> str:
     if singles:
         parts.append(f"{_variables(singles)} {'one at a time, each' if singles > 1 else 'alone,'} given the rest")
     if len(larger) == 1:
-        parts.append(f"one block of {_variables(larger[0])} together")
+        parts.append(f"one block of {_variables(larger[0])} together by exact elimination")
     elif larger:
         parts.append(f"{len(larger):,} blocks of up to {_variables(max(larger))}, each given the rest")
     if plan.forward_count:
-        parts.append(f"{_variables(plan.forward_count)} with no finding downstream forward")
-    return f"A sweep draws {', then '.join(parts)}." if parts else "The evidence leaves nothing to draw."
+        parts.append(f"{_variables(plan.forward_count)} forward, as no finding lies downstream")
+    return f"A sweep draws {', and '.join(parts)}." if parts else "The evidence leaves nothing to draw."
 
 
 def _variables(count: int) -> str:

@@ -9,7 +9,7 @@ from sampleworth.results.estimate import Estimates
 from sampleworth.results.spending import Spending
 from sampleworth.runtime.arrays import Floats
 from sampleworth.sampling.gibbs.factors import connected_places
-from sampleworth.sampling.gibbs.health import Health, health_of
+from sampleworth.sampling.gibbs.health import MOST_R_HAT, Health, health_of
 from sampleworth.sampling.gibbs.plan import Mixing, Plan
 from sampleworth.sampling.gibbs.story import story_of
 from sampleworth.sampling.gibbs.tally import Moments, Tally
@@ -19,7 +19,6 @@ from sampleworth.sampling.sampler import Summary
 _LEAST_KEPT = 30
 _LEAST_CHAINS = {Mixing.PROVED: 4, Mixing.UNKNOWN: 24}
 _LEAST_LENGTH = {Mixing.PROVED: MIXING_SWEEPS, Mixing.UNKNOWN: 20}
-_MOST_R_HAT = 1.05
 _MOST_DRIFT = 5.0
 _STILL = 1e-6
 
@@ -95,7 +94,7 @@ def _too_short(plan: Plan, moments: Moments, tally: Tally) -> tuple[Doubt, ...]:
             return ()
         seen = (
             f"An interval needs {chains} chains of {length} sweeps after warm-up, and the run has "
-            f"{moments.chains:,} of {moments.kept // moments.chains:,}."
+            f"{moments.chains:,} chains of {moments.kept // moments.chains:,}."
         )
         if tally.unstarted:
             seen += f" Another {tally.unstarted:,} found no start that satisfies the evidence."
@@ -104,12 +103,12 @@ def _too_short(plan: Plan, moments: Moments, tally: Tally) -> tuple[Doubt, ...]:
 
 def _not_mixed(plan: Plan, moments: Moments, health: Health) -> tuple[Doubt, ...]:
     doubts = []
-    if (r_hat := health.r_hat[plan.chained].max()) > _MOST_R_HAT:
-        size = f"{r_hat:.3f}" if r_hat < 100 else "over 100"
+    if health.r_hat[plan.chained].max() > MOST_R_HAT:
+        size = health.worst_r_hat(plan.chained)
         doubts.append(
             Doubt(
                 "chains-disagree",
-                f"The {moments.chains:,} chains disagree: split R-hat is {size}, and should be under {_MOST_R_HAT}. "
+                f"The {moments.chains:,} chains disagree: split R-hat is {size}, and should be under {MOST_R_HAT}. "
                 "Allow more draws, or use the method exact or guided.",
             )
         )
