@@ -116,13 +116,15 @@ class Beta(Family):
     def bends(self, left: Floats, right: Floats) -> Flags:
         # Beyond the odds of one in `total` the log density straightens, and stretches may grow geometrically.
         outside = np.maximum(left, -right) - np.log1p(self.total)
-        return right - left > 2.5 + np.maximum(outside, 0)
+        return np.asarray(right - left > 2.5 + np.maximum(outside, 0))
 
     def draw(self, random: np.random.Generator, draws: int) -> Floats:
         def log_gamma(shape: Floats) -> Floats:
             # A Gamma variate of a small shape underflows; its logarithm, drawn this way, does not.
             size, shape = (*shape.shape, draws), shape[..., None]
-            return np.log(random.standard_gamma(shape + 1, size)) - random.standard_exponential(size) / shape
+            return np.asarray(
+                np.log(random.standard_gamma(shape + 1, size)) - random.standard_exponential(size) / shape
+            )
 
         return log_gamma(self.first) - log_gamma(self.second)
 
@@ -133,7 +135,7 @@ class Beta(Family):
     @staticmethod
     def stretch(position: Floats) -> Floats:
         odds = np.exp(-np.abs(position))
-        return odds / (1 + odds) ** 2
+        return np.asarray(odds / (1 + odds) ** 2)
 
     @staticmethod
     def ratio(above: Floats, below: Floats) -> Floats:

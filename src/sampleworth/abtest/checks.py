@@ -32,15 +32,19 @@ def split_doubts(names: Sequence[str], sizes: Sequence[float], split: Mapping[st
         return []
     worst = terms.index(max(terms))
     intended, other = ("the stated", "") if split else ("an equal", ", or state the intended `split`")
-    shown = f"= {p_value:.1g}" if p_value > 1e-300 else "< 1e-300"
     return [
         Doubt(
             "sample-ratio",
             f"{names[worst]} has {sizes[worst]:,.0f} of {total:,.0f} users, where {intended}"
-            f" split gives {expected[worst]:,.0f} (chi-square p {shown}). Users may have been lost or misassigned, "
-            f"which biases every number here. Find the cause{other}.",
+            f" split gives {expected[worst]:,.0f} (chi-square p {p_text(p_value)}). Users may have been lost or "
+            f"misassigned, which biases every number here. Find the cause{other}.",
         )
     ]
+
+
+def p_text(p_value: float) -> str:
+    """A p-value, to follow the letter p."""
+    return f"= {p_value:.1g}" if p_value > 1e-300 else "< 1e-300"
 
 
 def count_doubts(sample: Sample) -> list[Doubt]:
@@ -61,7 +65,7 @@ def prior_doubts(samples: Sequence[Sample], arms: Family, settings: Settings) ->
     others = posteriors(samples, reference)
 
     def separation(family: Family) -> Floats:
-        return (family.mean - family.mean[0]) / np.hypot(family.deviation, family.deviation[0])
+        return np.asarray((family.mean - family.mean[0]) / np.hypot(family.deviation, family.deviation[0]))
 
     # A probability moves by at most 0.4 of a normal score, so most tests need no second ranking.
     moved = np.abs(separation(arms) - separation(others)) > _PRIOR_MOVES

@@ -71,7 +71,7 @@ def _searched(control: Family, arm: Family, share: Floats, lift: bool) -> Floats
 
 def _root(miss: Callable[[Ints, Floats], Floats], far: Floats, near: Floats) -> Floats:
     """Where rising functions cross zero between two ends, by Anderson and Björck's false position (1973)."""
-    active = np.arange(far.size)
+    active: Ints = np.arange(far.size)
     far_miss, near_miss = np.split(miss(np.tile(active, 2), np.concatenate([far, near])), 2)
     root, tiny = near.copy(), 1e-13 * (near - far)
     for turn in range(1, 200):
@@ -89,5 +89,6 @@ def _root(miss: Callable[[Ints, Floats], Floats], far: Floats, near: Floats) -> 
         going = (np.abs(point_miss) > 1e-8) & (np.abs(point - far) > tiny[active])
         if not going.any():
             break
-        active, far, far_miss, near, near_miss = (x[going] for x in (active, far, far_miss, point, point_miss))
+        active = active[going]
+        far, far_miss, near, near_miss = far[going], far_miss[going], point[going], point_miss[going]
     return np.where(np.abs(root) < tiny, 0, root)

@@ -1,7 +1,8 @@
 """A test's numbers as text: rates in percent, their differences in points, and means as they are."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from sampleworth.abtest.arm import Spread
 from sampleworth.render.digits import MISSING, supported
@@ -15,13 +16,18 @@ class Unit:
     factor: float = 1.0
     suffix: str = ""
     sign: str = ""
+    half: float | None = None  # the half-width that sets the digits of a whole column
+
+    def shared_by(self, spreads: Iterable[Spread | None]) -> "Unit":
+        """The same digits for all of a column, unless its spreads are of very different widths."""
+        halves = [half for spread in spreads if spread and (half := _half(spread))]
+        return replace(self, half=min(halves)) if halves and max(halves) < 30 * min(halves) else self
 
     def number(self, value: float | None, spread: Spread) -> str:
-        """A value with the digits that matter beside a spread: two of its narrower half, or fewer if they are noise."""
+        """A value with the digits that matter beside a spread: two of its narrower half."""
         if value is None:
             return MISSING
-        centre, low, high = spread.median, spread.low, spread.high
-        half = abs(value) / 10 if centre is None or low is None or high is None else min(centre - low, high - centre)
+        half = self.half or _half(spread) or abs(value) / 10
         value, step = value * self.factor, half * self.factor / 10
         if not 1e-9 < step < 1e12 or abs(value) >= 1e15:
             return f"{value:{self.sign}.3g}{self.suffix}"
@@ -51,9 +57,19 @@ class Unit:
 LIFT = Unit(100, "%", "+")
 
 
+def _half(spread: Spread) -> float | None:
+    centre, low, high = spread.median, spread.low, spread.high
+    return None if centre is None or low is None or high is None else min(centre - low, high - centre)
+
+
 def units(model: str | None) -> tuple[Unit, Unit]:
     """The units of an arm's value, and of a difference or a loss."""
     return (Unit(100, "%"), Unit(100, " points", "+")) if model == "beta" else (Unit(), Unit(sign="+"))
+
+
+def time_text(time: str | float) -> str:
+    """A date's label, or a number without its rounding noise."""
+    return time if isinstance(time, str) else f"{time:.12g}"
 
 
 def chance_cell(chance: Estimate | None) -> str:
@@ -63,6 +79,13 @@ def chance_cell(chance: Estimate | None) -> str:
     if (chance.error or 0) < 1e-7 and not 1e-300 < chance.value < 0.999999:
         return ">0.999999" if chance.value > 0.5 else "<1e-300"
     return supported(chance.value, chance.error)
+
+
+def short_chance(chance: Estimate | None) -> str:
+    """A probability in a long table: four decimals, or fewer if they are noise."""
+    if chance is None or chance.value is None or (chance.error or 0) > 1e-4:
+        return chance_cell(chance)
+    return "<0.0001" if chance.value < 1e-4 else ">0.9999" if chance.value > 0.9999 else f"{chance.value:.4f}"
 
 
 def chance_words(chance: Estimate | None) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 from sampleworth.abtest.sample import MOST_ARMS, MOST_TRIALS, Settings
 from sampleworth.errors import SampleworthError, suggest
@@ -50,7 +50,8 @@ def settings_of(
 
 def folded(name: object) -> str:
     """What two spellings of one arm's name have in common."""
-    return "".join(str(name).split()).casefold()
+    text = "".join(str(name).split()).casefold()
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 
 def find_arm(option: str, name: object, names: Iterable[str]) -> str:
@@ -104,7 +105,7 @@ def split_of(split: Any, names: Sequence[str]) -> dict[str, float] | None:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    return isinstance(value, Real) and not isinstance(value, bool) and -math.inf < cast(float, value) < math.inf
 
 
 def _two(pair: Any) -> list[Any]:

@@ -1,13 +1,15 @@
 """The result of one A/B test, and of one test by every method."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sampleworth.abtest import tabulation, wording
 from sampleworth.abtest.arm import Arm, Decision, Look, PlanStep
+from sampleworth.abtest.batches import arms_by_position
 from sampleworth.abtest.curves import Curve, curve_of
 from sampleworth.abtest.options import find_arm
 from sampleworth.abtest.sample import Sample, Settings
@@ -32,11 +34,11 @@ class ABTest(Result):
     _settings: Settings
     metric: str | None = None
     segment: Mapping[str, str | int | None] | None = None
-    course: tuple[Look, ...] | None = None
+    _looks: tuple[tuple[str | float, Sample], ...] | None = None
 
     @property
     def method(self) -> str:
-        """ "exact", "montecarlo" or "normal"."""
+        """Exact, montecarlo or normal."""
         return self._settings.method
 
     @property
@@ -53,6 +55,14 @@ class ABTest(Result):
     def summary(self) -> str:
         """The result in plain sentences."""
         return " ".join(wording.summary(self))
+
+    @cached_property
+    def course(self) -> tuple[Look, ...] | None:
+        """The test as it stood at each date, by the exact method; None without a `date`. Computed on first use."""
+        if self._looks is None:
+            return None
+        arms = arms_by_position([sample for _, sample in self._looks], replace(self._settings, method="exact"))
+        return tuple(Look(time, arms[place]) for place, (time, _) in enumerate(self._looks))
 
     def __getitem__(self, arm: str) -> Arm:
         return self.arms[self._named(arm)]
@@ -88,6 +98,7 @@ class ABTest(Result):
             "arms": {name: arm.to_dict() for name, arm in self.arms.items()},
             "decision": self.decision and dict(vars(self.decision)),
             "summary": self.summary,
+            "notes": list(self._sample.remarks),
         }
         if self.plan is not None:
             fields["plan"] = [dict(vars(step)) for step in self.plan]
@@ -107,7 +118,7 @@ class ABTest(Result):
         return single_charts(self)
 
     def _view(self) -> View:
-        return tabulation.test_view(self)
+        return tabulation.view_of(self)
 
     def _columns(self) -> dict[str, Any]:
         return tabulation.columns_of([({}, self)])

@@ -1,12 +1,13 @@
 """A test's result as tables: for a person, and for a data frame."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from sampleworth.abtest import wording
 from sampleworth.abtest.arm import Arm, Spread
 from sampleworth.abtest.checks import beta_text
-from sampleworth.abtest.figures import LIFT, Unit, chance_cell, units
+from sampleworth.abtest.figures import LIFT, Unit, chance_cell, short_chance, time_text, units
 from sampleworth.render.digits import MISSING, supported
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.doubt import doubt_blocks
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
 _COURSE_ROWS = 8
 
 
-def test_view(test: "ABTest") -> View:
+def view_of(test: "ABTest") -> View:
     """One test, whole."""
     return View(
-        title_of(test), [*test_blocks(test), *doubt_blocks(test.doubts), Text(wording.model_note(test), "note")]
+        title_of(test), [*blocks_of(test), *doubt_blocks(test.doubts), Text(wording.model_note([test]), "note")]
     )
 
 
@@ -30,7 +31,7 @@ def title_of(test: "ABTest") -> str:
     if test._sample.title:
         return test._sample.title
     names = list(test.arms)
-    question = f"Does {names[1]} beat {names[0]}" if len(names) == 2 else f"Which of {len(names)} arms is best"
+    question = f"Does {names[1]} beat {names[0]}" if len(names) == 2 else "Which arm is best"
     where = ", ".join(f"{column} is {segment_text(value)}" for column, value in (test.segment or {}).items())
     return question + (f" on {test.metric}" if test.metric else "") + (f", where {where}?" if where else "?")
 
@@ -40,14 +41,20 @@ def segment_text(value: object) -> str:
     return "(empty)" if value is None else str(value)
 
 
-def test_blocks(test: "ABTest") -> list[Text | Table]:
+def blocks_of(test: "ABTest", *, titled: bool = False) -> list[Text | Table]:
     """The tables and the summary."""
     against = [_against_control(test)] if test.decision else []
-    return [_arms(test), *against, *([_course(test)] if test.course else []), Text(test.summary)]
+    return [
+        _arms(test, title_of(test) * titled),
+        *against,
+        *([_course(test)] if test.course else []),
+        Text(test.summary),
+    ]
 
 
-def _arms(test: "ABTest") -> Table:
+def _arms(test: "ABTest", title: str) -> Table:
     (value, gap), successes = units(test._sample.model), test._sample.successes
+    value = value.shared_by(arm.posterior for arm in test.arms.values())
     rows = [
         [
             name,
@@ -60,12 +67,15 @@ def _arms(test: "ABTest") -> Table:
         for place, (name, arm) in enumerate(test.arms.items())
     ]
     size = "n" if successes is None else "counts"
-    return Table(["arm", size, "observed", f"{wording.level_text(test)} interval", "P(best)", "expected loss"], rows)
+    return Table(
+        ["arm", size, "observed", f"{wording.level_text(test)} interval", "P(best)", "expected loss"], rows, title=title
+    )
 
 
 def _against_control(test: "ABTest") -> Table:
     gap, interval = units(test._sample.model)[1], f"{wording.level_text(test)} interval"
-    bare = Unit(gap.factor, sign="+")
+    gap = gap.shared_by(arm.difference for arm in test.arms.values())
+    bare, lift = replace(gap, suffix=""), LIFT.shared_by(arm.lift for arm in test.arms.values())
     columns = [f"against {test.control}", "P(beats control)", "difference", interval, "lift", interval]
     rows = [
         [
@@ -73,16 +83,17 @@ def _against_control(test: "ABTest") -> Table:
             _with_error(arm.beats_control, test),
             gap.median(arm.difference),
             bare.interval(arm.difference),
-            LIFT.median(arm.lift),
-            LIFT.interval(arm.lift),
+            lift.median(arm.lift),
+            lift.interval(arm.lift),
             *([_with_error(arm.beats_min_lift, test)] if arm.beats_min_lift else []),
         ]
         for name, arm in list(test.arms.items())[1:]
     ]
-    return Table(columns + ([] if test._settings.min_lift is None else [_min_lift_label(test)]), rows)
+    return Table(columns + ([] if test._settings.min_lift is None else [min_lift_label(test)]), rows)
 
 
-def _min_lift_label(test: "ABTest") -> str:
+def min_lift_label(test: "ABTest") -> str:
+    """The heading of `beats_min_lift`."""
     percent = 100 * (test._settings.min_lift or 0)
     return f"P(lift < {-percent:+zg}%)" if test._settings.lower_is_better else f"P(lift > {percent:+zg}%)"
 
@@ -99,9 +110,9 @@ def _course(test: "ABTest") -> Table:
     rows = [
         [
             name,
-            f"{look.time:.10g}" if isinstance(look.time, float) else look.time,
+            time_text(look.time),
             f"{arm.n:,}",
-            chance_cell(arm.beats_control),
+            short_chance(arm.beats_control),
             LIFT.median(arm.lift),
             LIFT.interval(arm.lift),
         ]
@@ -145,7 +156,7 @@ def methods_view(answers: Mapping[str, "ABTest"]) -> View:
         if len(exact.arms) > 2:
             add(f"P({name} is best)", name, lambda a, whole: chance(a.best, whole))
         if arm.beats_min_lift:
-            add(f"{name}: {_min_lift_label(exact)}", name, lambda a, whole: chance(a.beats_min_lift, whole))
+            add(f"{name}: {min_lift_label(exact)}", name, lambda a, whole: chance(a.beats_min_lift, whole))
     for name in exact.arms:
         add(f"loss of {name}, points", name, lambda a, whole: loss(a.loss, whole))
     for name in exact.arms:

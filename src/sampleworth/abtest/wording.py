@@ -1,5 +1,6 @@
 """A test's result in plain sentences."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sampleworth.abtest.checks import beta_text
@@ -7,6 +8,8 @@ from sampleworth.abtest.figures import LIFT, chance_words, units
 
 if TYPE_CHECKING:
     from sampleworth.abtest.result import ABTest
+
+_MOST_REMARKS = 8
 
 
 def level_text(test: "ABTest") -> str:
@@ -24,25 +27,22 @@ def summary(test: "ABTest") -> list[str]:
     return [_standing(test, leader, challenger), _size(test, challenger), _risk(test, leader), *_plan(test)]
 
 
-def model_note(test: "ABTest") -> str:
-    """The model and the method, and what the computation is worth."""
-    sample, settings = test._sample, test._settings
-    sentences = list(sample.remarks)
-    if sample.model == "beta":
+def model_note(tests: Sequence["ABTest"]) -> str:
+    """What was done to the data, the models, and what the computation is worth."""
+    settings, models = tests[0]._settings, {test._sample.model for test in tests}
+    sentences = list(dict.fromkeys(remark for test in tests for remark in test._sample.remarks))[:_MOST_REMARKS]
+    if "beta" in models:
         sentences.append(f"Each rate has the prior {beta_text(settings.prior)}.")
-    elif sample.model == "student":
-        sentences.append("Each mean has a Student t posterior, which assumes no shape for the metric.")
-    else:
-        return " ".join(sentences)
-    error = max(chance.error or 0 for arm in test.arms.values() for chance in (arm.best, arm.beats_control) if chance)
-    sentences.append(
-        {
-            "exact": f"The probabilities are computed, not sampled, with an error under {2 * error:.0e}.",
-            "normal": f"The normal approximation puts the probabilities up to {error:.2g} from the exact ones.",
-            "montecarlo": f"ESS {settings.draws:,} from {settings.draws:,} independent draws (seed {settings.seed}).",
-        }[test.method]
-    )
-    return " ".join(sentences)
+    if "student" in models:
+        sentences.append("Each mean has a Student t posterior.")
+    arms = [arm for test in tests for arm in test.arms.values()]
+    error = max(chance.error or 0 for arm in arms for chance in (arm.best, arm.beats_control) if chance)
+    worth = {
+        "exact": f"The probabilities are computed, not sampled, with an error under {2 * error:.0e}.",
+        "normal": f"The normal approximation puts the probabilities up to {error:.2g} from the exact ones.",
+        "montecarlo": f"ESS {settings.draws:,} from {settings.draws:,} independent draws (seed {settings.seed}).",
+    }
+    return " ".join([*sentences, worth[settings.method]])
 
 
 def _standing(test: "ABTest", leader: str, challenger: str) -> str:

@@ -102,7 +102,8 @@ def command(arms: tuple[str, ...], like: float | None, **options: Any) -> "Resul
         if name in counts:
             raise SampleworthError(f"Two arms are called {name!r}. Give each its own name, as in new=3/14.")
         counts[name] = pair
-    return ab(counts, **options)
+    result: Result = ab(counts, **options)
+    return result
 
 
 def _arm(text: str) -> tuple[str, list[float]]:

@@ -1,0 +1,44 @@
+"""The result of an experiment: one test for each metric and segment."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sampleworth.abtest import tabulation
+from sampleworth.abtest.overview import experiment_view
+from sampleworth.abtest.result import ABTest
+from sampleworth.render.view import View
+from sampleworth.results.doubt import Doubt
+from sampleworth.results.result import Result
+
+
+@dataclass(frozen=True, repr=False)
+class Experiment(Result):
+    """Comparisons by metric, and within it by segment. `doubts` concern them all, and each lists them too."""
+
+    comparisons: tuple[ABTest, ...]
+    doubts: tuple[Doubt, ...]
+
+    @property
+    def verdict(self) -> str:
+        """That of the comparisons, or "unreliable" when any has no answer."""
+        verdicts = {test.verdict for test in self.comparisons}
+        return "unreliable" if "unreliable" in verdicts else verdicts.pop()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "doubts": [doubt.to_dict() for doubt in self.doubts],
+            "comparisons": [test.to_dict() for test in self.comparisons],
+        }
+
+    def _columns(self) -> dict[str, Any]:
+        def labels(test: ABTest) -> dict[str, Any]:
+            segment = {
+                "segment_metric" if name == "metric" else name: value for name, value in (test.segment or {}).items()
+            }
+            return segment | {"metric": test.metric}
+
+        return tabulation.columns_of([(labels(test), test) for test in self.comparisons])
+
+    def _view(self) -> View:
+        return experiment_view(self.comparisons, self.doubts)

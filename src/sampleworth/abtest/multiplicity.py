@@ -1,0 +1,51 @@
+"""Doubts about picking a winner from many comparisons, or from many looks at one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from sampleworth.abtest.result import ABTest
+from sampleworth.results.doubt import Doubt
+
+_MANY_SEGMENTS, _MANY_COMPARISONS, _MANY_LOOKS = 3, 10, 3
+
+
+def multiplicity_doubts(tests: Sequence[ABTest], segments: int) -> list[Doubt]:
+    """What chance alone would do with this many tries."""
+    level, doubts = tests[0].level, []
+    chances = [
+        arm.beats_control.value
+        for test in tests
+        for arm in test.arms.values()
+        if arm.beats_control is not None and arm.beats_control.value is not None
+    ]
+    if segments >= _MANY_SEGMENTS or len(chances) >= _MANY_COMPARISONS:
+        passed = sum(max(chance, 1 - chance) >= level for chance in chances)
+        expected = 2 * (1 - level) * len(chances)
+        message = (
+            f"{passed:,} of {len(chances):,} pairs of an arm and its control pass {level:g} either way, and about "
+            f"{expected:,.{int(expected < 10)}f} would if no arm made any difference. Confirm a winner picked from "
+            "among them on new data."
+        )
+        doubts.append(Doubt("many-comparisons", message))
+    looks = max(len(test._looks or ()) for test in tests)
+    if looks >= _MANY_LOOKS:
+        message = (
+            f"The course has {'up to ' * (len(tests) > 1)}{looks} looks. Two equal arms pass {level:g} either way "
+            f"at one of so many in about {_ever_passes(looks, level):.0%} of tests, against {2 * (1 - level):.0%} "
+            "at a single look. Fix the end beforehand, or stop on the expected loss."
+        )
+        doubts.append(Doubt("repeated-looks", message))
+    return doubts
+
+
+def _ever_passes(looks: int, level: float) -> float:
+    """The chance that a normal score leaves its bounds at one of evenly spaced looks (Armitage's recursion, 1969)."""
+    inside = (np.arange(200) + 0.5) / 100 - 1
+    points, mass = np.zeros(1), np.ones(1)
+    for look in range(1, looks + 1):
+        bound = ndtri(level) * np.sqrt(look)
+        density = np.exp(-0.5 * (bound * inside[:, None] - points) ** 2) @ mass / np.sqrt(2 * np.pi)
+        points, mass = bound * inside, density * bound / 100
+    return float(max(0.0, 1 - mass.sum()))

@@ -1,0 +1,90 @@
+"""The `experiment` command."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sampleworth.cli.ab import decision_options, share
+from sampleworth.cli.output import prints_result
+from sampleworth.cli.reading import table_options
+from sampleworth.errors import SampleworthError
+
+if TYPE_CHECKING:
+    from sampleworth.results.result import Result
+
+
+def _columns(*flags: str, meaning: str) -> Callable[[Any], Any]:
+    return click.option(*flags, multiple=True, metavar="COLUMN", help=meaning)
+
+
+def _limit(text: str) -> tuple[str, float]:
+    metric, _, amount = text.rpartition("=")
+    return metric, share(amount)
+
+
+@click.command("experiment")
+@click.argument("data", metavar="FILE")
+@click.option("--arm", metavar="COLUMN", help="Names each row's arm; 'sheet' if each arm has a sheet.")
+@_columns("--metric", "metrics", meaning="A rate (0 or 1), an amount, or a ratio A/B. Repeat it for more.")
+@click.option(
+    "--control", metavar="NAME", help="The arm to compare with.  [default: one named so, else the first by name]"
+)
+@_columns("--by", meaning="Split into segments or separate tests. Repeat it for more.")
+@click.option("--date", metavar="COLUMN", help="Also give the course over time.")
+@_columns("--trials", meaning="Rows are totals: the metric's successes are out of this.")
+@_columns("--n", meaning="Rows are summaries: the metric is a mean of this many users.")
+@_columns("--variance", meaning="The summaries' variance.")
+@_columns("--sd", meaning="Or their standard deviation.")
+@click.option(
+    "--cumulative/--no-cumulative", default=None, help="Whether each total or summary includes the earlier ones."
+)
+@_columns("--covariate", meaning="Adjust for this measure from before the experiment (CUPED).")
+@click.option(
+    "--cap", type=share, metavar="QUANTILE", help="Cap amounts at this quantile of the nonzero ones, such as 0.999."
+)
+@click.option(
+    "--missing", type=click.Choice(["drop", "zero"]), default="drop", help="An empty metric.  [default: drop]"
+)
+@click.option("--user", metavar="COLUMN", help="User ids, to check for repeats.  [default: one named like user_id]")
+@click.option("--method", default="exact", metavar="NAME", help="exact, montecarlo or normal.  [default: exact]")
+@click.option(
+    "--max-loss", type=_limit, multiple=True, metavar="[METRIC=]AMOUNT", help="The expected loss that you accept."
+)
+@click.option(
+    "--lower-is-better",
+    multiple=True,
+    is_flag=False,
+    flag_value="",
+    metavar="[METRIC]",
+    help="For this metric, or for all.",
+)
+@decision_options
+@table_options
+@click.option("--memory", default="2GB", metavar="SIZE", help="For the aggregation.  [default: 2GB]")
+@click.option("--workers", type=int, metavar="N", help="Threads.  [default: all cores]")
+@prints_result
+def command(
+    data: str, max_loss: tuple[tuple[str, float], ...], lower_is_better: tuple[str, ...], **options: Any
+) -> "Result":
+    """Compare the arms in a CSV, TSV, Parquet or xlsx file.
+
+    \b
+    One row for each user:
+      sampleworth experiment users.csv --arm version --metric bought --metric revenue
+    Totals, such as one row for each day and arm:
+      sampleworth experiment days.csv --arm version --metric clicks --trials views --date day
+    Summaries, here with each arm in its own columns:
+      sampleworth experiment means.csv --metric mean_{arm} --n count_{arm} --variance var_{arm}
+    """
+    from sampleworth.api.experiment import experiment
+
+    limits = dict(max_loss)
+    if len(limits) < len(max_loss) or ("" in limits and len(limits) > 1):
+        raise SampleworthError("Give --max-loss once for each metric, as in --max-loss revenue=0.05.")
+    return experiment(
+        data,
+        max_loss=limits.get("", limits or None),
+        lower_is_better="" in lower_is_better or lower_is_better,
+        **options,
+    )
