@@ -17,7 +17,7 @@ def test_each_lane_is_numpys_sfc64():
     state, bits = streams.stream(7, 3), np.empty(5 * streams.WIDTH, np.uint64)
     reference = np.random.SFC64()
     reference.state = {**reference.state, "state": {"state": state[:, 9].copy()}}
-    streams.fill_bits(state, bits)
+    numba.njit(streams.fill_bits.py_func)(state, bits)
     assert bits[9 :: streams.WIDTH].tolist() == reference.random_raw(5).tolist()
 
 
@@ -26,7 +26,7 @@ def test_look_up_is_indexing(size):
     rng = np.random.default_rng(0)
     table, places = rng.integers(0, 2**16, size + 16, np.uint16), rng.integers(0, size, 256, np.uint32)
     found = np.empty(256, np.uint16)
-    lookup.look_up(table, size, places, found)
+    numba.njit(lookup.look_up.py_func)(table, size, places, found)
     assert (found == table[places]).all()
 
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 import sampleworth as sw
+from sampleworth.sampling import moments
 from tests.truth import BOTH_CALL, brute_force, joint_table, questions
 
 pytestmark = pytest.mark.filterwarnings("ignore::sampleworth.UnreliableWarning")
@@ -94,3 +95,21 @@ def test_the_forecast_agrees_with_brute_force(question):
     forecast = sw.forecast(network, given=plain, do=do, draws=1)
     assert forecast.rejection.ess == pytest.approx(chance)
     assert forecast.weighting.ess == pytest.approx(chance**2 / (forced * weights**2).sum())
+
+
+@pytest.mark.parametrize("likelihood", [0.1, 1e-6], ids=["weighted pilot", "guided pilot"])
+def test_a_forecast_from_pilot_runs_says_so_and_is_near_the_truth(likelihood, monkeypatch):
+    network = rare_cause(1e-5, likelihood)
+    truth = sw.forecast(network, given={"Sign": True})
+    monkeypatch.setattr(moments, "cheap_sum", lambda problem, budget: None)
+    forecast = sw.forecast(network, given={"Sign": True})
+    assert [doubt.code for doubt in forecast.doubts] == ["forecast-estimated"]
+    # Either pilot is worth 400 draws or more, so each sum is good to 5%, and E[w]²/E[w²] to 15%.
+    assert forecast.weighting.ess == pytest.approx(truth.weighting.ess, rel=0.45)
+
+
+def test_weights_that_cannot_be_checked_get_no_interval(monkeypatch):
+    monkeypatch.setattr(moments, "quick_sum", lambda problem, budget: None)
+    answer = sw.query(rare_cause(1e-9, 1e-9), given={"Sign": True}, method="weighting", draws=10_000)
+    assert (answer.verdict, answer.doubts[0].code) == ("unreliable", "weights-unchecked")
+    assert sw.query(rare_cause(0.1, 0.5), given={"Sign": True}, method="weighting", draws=10_000).verdict == "reliable"

@@ -17,8 +17,8 @@ from sampleworth.results.forecast import FindingStep, Forecast, SamplerForecast
 from sampleworth.runtime.budget import Budget, budget_of, positive, whole
 from sampleworth.sampling.moments import Moments, weight_moments
 
-# Past this many findings, those that follow the collapse of the ESS are added in one step.
-_MOST_STEPS = 50
+# An estimated step takes seconds. After this many, the findings that are left are added at once.
+_MOST_ESTIMATED_STEPS = 10
 
 
 def forecast(
@@ -36,7 +36,7 @@ def forecast(
     """The ESS that rejection and weighting will get from `draws`, overall, for each target and finding by finding;
     the draws that they need for `precision`; and the price of the exact answer.
 
-    Sums that cost too much are estimated by short guided runs, and a doubt says so.
+    Sums that cost too much are estimated by pilot runs, and a doubt says so.
     """
     draws, precision = whole("draws", draws), positive("precision", precision, below=1)
     z = normal_quantile(positive("level", level, below=1))
@@ -85,14 +85,17 @@ def _steps(question: Question, final: Moments | None, draws: int, budget: Budget
     names = list(question.given)
     steps: list[FindingStep] = []
     for taken in range(1, len(findings) + 1):
-        collapsed = taken > 1 and len(findings) > _MOST_STEPS and (steps[-1].weighting or 0) < 1
-        last = collapsed or taken == len(findings) or budget.remaining < 0
+        last = (
+            sum(step.estimated for step in steps) == _MOST_ESTIMATED_STEPS
+            or taken == len(findings)
+            or budget.remaining < 0
+        )
         part = Problem(question.problem.model, dict(findings[:taken]), ())
         # The deadline is met between steps, where the findings that are left can be added at once.
         moments = final if last else weight_moments(part, replace(budget, deadline=math.inf))
-        ess = (draws * math.exp(moments.first.log), draws * moments.worth) if moments else (None, None)
+        kept, ess = (draws * math.exp(moments.first.log), draws * moments.worth) if moments else (None, None)
         added = tuple(names[taken - 1 :] if last else [names[taken - 1]])
-        steps.append(FindingStep(added, *ess, estimated=not (moments and moments.exact)))
+        steps.append(FindingStep(added, kept, ess, estimated=not (moments and moments.exact)))
         if last:
             break
     return tuple(steps)
@@ -103,7 +106,7 @@ def _doubts(moments: Moments | None, steps: tuple[FindingStep, ...]) -> tuple[Do
         return (
             Doubt(
                 "forecast-unknown",
-                "The exact sums cost too much, and a short guided run could not estimate them reliably, so any figure "
+                "The exact sums cost too much, and a pilot run could not estimate them reliably, so any figure "
                 "here may be far off. Expect rejection and weighting to fail, and try method guided.",
             ),
         )
@@ -114,6 +117,6 @@ def _doubts(moments: Moments | None, steps: tuple[FindingStep, ...]) -> tuple[Do
     return (
         Doubt(
             "forecast-estimated",
-            f"Some exact sums cost too much, so short guided runs estimated them{overall}. Read them as rough.",
+            f"Some exact sums cost too much, so pilot runs estimated them{overall}. Read them as rough.",
         ),
     )

@@ -83,7 +83,7 @@ def checked_table(variable: Variable, parents: Sequence[Variable]) -> Floats | N
 
 def plain_table(variable: Variable) -> Floats:
     """A checked variable's table with every axis, a noisy one written out in full."""
-    return full_table(variable.table) if isinstance(variable.table, NoisyMax) else variable.table  # type: ignore[no-any-return]
+    return full_table(variable.table) if isinstance(variable.table, NoisyMax) else variable.table
 
 
 def _checked_rows(variable: Variable, table: object, parents: Sequence[Variable]) -> Floats:

@@ -96,7 +96,7 @@ class Answer(Result):
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""
         names = list(vars(self._estimates))
-        columns = (np.where(np.isfinite(own), own, None).tolist() for own in vars(self._estimates).values())  # type: ignore[call-overload]
+        columns = (np.where(np.isfinite(own), own, np.array(None)).tolist() for own in vars(self._estimates).values())
         estimates = (dict(zip(names, numbers, strict=True)) for numbers in zip(*columns, strict=True))
         return {
             "method": self.method,
@@ -156,12 +156,12 @@ class Answer(Result):
         )
 
     def _table(self) -> Table:
-        rows = []
-        for name in self:
-            for place, (state, estimate) in enumerate(self[name].items()):
+        rows, estimates = [], iter(self._estimates.between(0, self._estimates.value.size))
+        for variable in self._question.targets:
+            for place, (state, estimate) in enumerate(zip(variable.states, estimates, strict=False)):
                 value = supported(estimate.value, estimate.error)
                 cells = [value] if self.ess is None else [count(estimate.ess), value, interval_text(estimate)]
-                rows.append(["" if place else name, state, *cells])
+                rows.append(["" if place else variable.name, state, *cells])
         headings = ["probability"] if self.ess is None else ["ESS", "probability", interval_heading(self.level)]
         return Table(["variable", "state", *headings], rows, labels=2)
 

@@ -15,6 +15,7 @@ from sampleworth.results.result import Result
 from sampleworth.runtime.budget import format_bytes
 
 _MOST_TARGETS = 10
+_MOST_FINDINGS = 20
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,6 @@ class Forecast(Result):
         if len(worst) > _MOST_TARGETS:
             blocks.append(Text(f"These are the {_MOST_TARGETS} worst served of {len(worst):,} targets.", "note"))
         if self.findings:
-            steps = [[self._label(step), count(step.rejection), count(step.weighting)] for step in self.findings]
-            blocks.append(Table(["finding", "rejection", "weighting"], steps, title="ESS as each finding is added"))
             blocks += self._collapse()
         choice = "so `auto` will give it" if self.exact.affordable else "so `auto` will sample"
         blocks.append(Text(f"The exact answer needs {self.exact}, {choice}."))
@@ -114,16 +113,20 @@ class Forecast(Result):
         label = word_finding(first, self._question.given[first]) + (f" and {len(others):,} more" if others else "")
         return f"{label} (estimated)" if step.estimated else label
 
-    def _collapse(self) -> list[Text]:
+    def _collapse(self) -> list[Text | Table]:
         worths = [self.draws, *(step.weighting for step in self.findings)]
-        drops = [
-            (before / after, self._label(step))
-            for (before, after), step in zip(pairwise(worths), self.findings, strict=True)
-            if before and after and len(step.variables) == 1
-        ]
+        drops = [before / after if before and after else 0.0 for before, after in pairwise(worths)]
+        costliest = sorted(range(len(drops)), key=lambda place: -drops[place])
+        shown = [self.findings[place] for place in sorted({*costliest[:_MOST_FINDINGS], len(drops) - 1})]
+        title = "ESS as each finding is added"
+        if len(shown) < len(drops):
+            title += f" (the {_MOST_FINDINGS} costliest of {len(drops):,}, and the last)"
+        rows = [[self._label(step), count(step.rejection), count(step.weighting)] for step in shown]
+        table = Table(["finding", "rejection", "weighting"], rows, title=title)
         if self.log10_evidence is None:
-            return []
+            return [table]
         text = f"P(evidence) is {power_of_ten(self.log10_evidence, 3)}."
-        if drops and (worst := max(drops))[0] >= 2:
-            text += f" {worst[1]} costs weighting the most: it divides the ESS by {count(worst[0])}."
-        return [Text(text)]
+        worst, drop = self.findings[costliest[0]], drops[costliest[0]]
+        if drop >= 2 and len(worst.variables) == 1:
+            text += f" {self._label(worst)} costs weighting the most: it divides the ESS by {count(drop)}."
+        return [table, Text(text)]

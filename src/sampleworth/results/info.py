@@ -63,7 +63,7 @@ class Info(Result):
 
 def _entries(variable: Variable) -> int:
     table = variable.table
-    parts = [table.leak, *table.effects] if isinstance(table, NoisyMax) else [table]
+    parts: list[Any] = [table.leak, *table.effects] if isinstance(table, NoisyMax) else [table]
     return sum(int(np.size(part)) for part in parts)
 
 

@@ -17,8 +17,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only other compiled functions call."""
-    return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+    """Compile a function that only other compiled functions call. Leaving out its entry from Python saves a quarter of
+    the compile time, and makes a call from Python a crash."""
+    bare = numba.njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return cast(Function, bare(function))
 
 
 def kernel(purpose: str, **options: Any) -> Callable[[Function], Function]:
@@ -45,7 +47,7 @@ def kernel(purpose: str, **options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _Announcer(event.Listener):
     """Numba raises its compile event only when the cache has nothing to load."""
 
     def __init__(self, dispatcher: object, message: str) -> None:

@@ -1,7 +1,7 @@
 """What the network knows about likelihood weights before any is drawn: E[w], and E[w²] for each target state.
 
 E[w] is P(evidence). E[w²] is P(evidence) in a network where every finding is made a second time, by a new variable
-with the same parents. Both are exact sums where that is cheap, and come from a short guided run where it is not.
+with the same parents. Both are exact sums where that is cheap, and come from a short pilot run where it is not.
 """
 
 import math
@@ -18,6 +18,7 @@ from sampleworth.runtime.budget import Budget
 
 # An exact sum may take about this long, as priced from counts.
 _CHEAP_SECONDS = 0.3
+_WEIGHTED_DRAWS, _WEIGHTED_WORK, _LEAST_BOUNDS = 1 << 17, 1 << 28, 400
 _PILOT_DRAWS = 8_000
 _PILOT_MEMORY = 16 << 20
 
@@ -69,14 +70,29 @@ def cheap_sum(problem: Problem, budget: Budget) -> Sum | None:
 
 def quick_sum(problem: Problem, budget: Budget) -> Sum | None:
     """The exact sum if it is cheap, and otherwise an estimate, or None."""
-    return cheap_sum(problem, budget) or _piloted_sum(problem, budget)
+    return cheap_sum(problem, budget) or _weighted_sum(problem) or _guided_sum(problem, budget)
 
 
 def _alone(budget: Budget) -> Budget:
     return replace(budget, workers=1, executor=None)
 
 
-def _piloted_sum(problem: Problem, budget: Budget) -> Sum | None:
+def _weighted_sum(problem: Problem) -> Sum | None:
+    """A plain pilot run, if its weights add up to so many times their bound that no heavy one can be hiding."""
+    from sampleworth.sampling.streams import stream
+    from sampleworth.sampling.weighting.program import compile_program
+    from sampleworth.sampling.weighting.tally import draw_tally
+
+    program = compile_program(problem, reject=False)
+    tally = draw_tally(program, stream(0), min(_WEIGHTED_DRAWS, _WEIGHTED_WORK // (program.slot.size + 1) + 1))
+    draws, total, squares = tally.bands.sum(axis=0).tolist()
+    if not total or math.log2(total) + tally.exponent < math.log2(_LEAST_BOUNDS):
+        return None
+    log = math.log(total / draws) + tally.exponent * math.log(2) + program.log_bound
+    return Sum(log, tally.states[0] / total, math.sqrt(max(squares / total**2 - 1 / draws, 0)), exact=False)
+
+
+def _guided_sum(problem: Problem, budget: Budget) -> Sum | None:
     from sampleworth.sampling.driver import Goal, drive
     from sampleworth.sampling.guided.sampler import build
 

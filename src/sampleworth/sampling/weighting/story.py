@@ -22,7 +22,7 @@ def spending(tally: WeightTally, program: Program, moments: Moments | None, *, r
     story = _rejection_story(tally) if reject else _weighting_story(tally, bands)
     ess = total**2 / squares if total else 0.0
     if predicted is not None:
-        source = "A short guided run" if moments and not moments.exact else "The network"
+        source = "A pilot run" if moments and not moments.exact else "The network"
         story.append(f"{source} predicts an ESS of {count(predicted)}, and this run measures {count(ess)}.")
     return Spending(tuple(story), bands, predicted)
 
