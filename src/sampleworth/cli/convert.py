@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from sampleworth.results.result import Result
 
 
-@click.command("convert")
+@click.command("convert", short_help="Write a network in another format.")
+@prints_result
 @network_argument
 @click.argument("output")
 @click.option("--format", metavar="FORMAT", help="bif, xmlbif, net, xdsl or uai.  [default: as OUTPUT's name ends]")
-@prints_result
 def command(network: "Network", output: str, format: str | None) -> "Result":
     """Write a network in another format.
 

@@ -38,8 +38,8 @@ class Block:
 
 
 def unquoted(item: str) -> str:
-    """A word as it is, or what a string says, without outer spaces."""
-    return _ESCAPE.sub(r"\1", item[1:-1]).strip() if item.startswith('"') else item
+    """A word as it is, or what a string says."""
+    return _ESCAPE.sub(r"\1", item[1:-1]) if item.startswith('"') else item
 
 
 def read_blocks(scanner: Scanner) -> Block:

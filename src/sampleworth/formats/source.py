@@ -15,6 +15,7 @@ MOST_NESTING = 200
 _GZIP = b"\x1f\x8b"
 _SHOWN = 40
 # A network holds too few words to tell one code page from another, and is too full of signs to be judged as prose.
+# Bytes that are valid UTF-8 are never anything else.
 _ENCODINGS = ("ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1")
 
 
@@ -73,9 +74,8 @@ def source_of(data: bytes, name: str, most_bytes: int = MOST_BYTES) -> Source:
         except (OSError, EOFError, zlib.error):
             raise FormatError(f"{name}: the gzip data is damaged or cut short. Get a fresh copy.") from None
         _check_size(f"{name}, once decompressed,", len(data), most_bytes)
-    decoded = from_bytes(
-        data, cp_isolation=[any_specified_encoding(data) or "utf_8", *_ENCODINGS], threshold=math.inf
-    ).best()
+    readings = from_bytes(data, cp_isolation=[any_specified_encoding(data) or "utf_8", *_ENCODINGS], threshold=math.inf)
+    decoded = min(readings, key=lambda own: "utf_8" not in own.could_be_from_charset, default=None)
     if decoded is None or "\0" in str(decoded):
         raise FormatError(f"{name}: this is not a text file. Unpack it, or save it in a text format.")
     text = str(decoded).removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z

@@ -37,7 +37,7 @@ _NET_KEYWORDS = "net class node potential discrete continuous decision utility f
 _FORMATS = {
     "bif": _Format(writers.bif, speller(r"[\w.-]+", "v", _BIF_KEYWORDS), speller(f"{_BIF_WORD}(?: {_BIF_WORD})*", "s")),
     "xmlbif": _Format(writers.xmlbif, speller(_TEXT, "v"), speller(_TEXT, "s")),
-    "net": _Format(writers.hugin, speller(r"(?a)[A-Za-z_]\w*", "v", _NET_KEYWORDS), speller(_TEXT, "s")),
+    "net": _Format(writers.hugin, speller(r"(?a)[A-Za-z_]\w*", "v", _NET_KEYWORDS), speller(".+", "s")),
     "xdsl": _Format(writers.xdsl, speller(r"[^\W\d_]\w*", "v"), speller(r"[^\W\d_]\w*", "s")),
     "uai": _Format(writers.uai, numbered, numbered),
 }

@@ -1,0 +1,35 @@
+"""`joint`: the joint posterior of a few variables."""
+
+from sampleworth.api.conflict import naming_conflicts
+from sampleworth.errors import SampleworthError
+from sampleworth.exact.joint import joint_posterior
+from sampleworth.network.network import Network
+from sampleworth.network.question import Given, Targets, pose
+from sampleworth.results.estimate import exactly
+from sampleworth.results.joint import Joint
+from sampleworth.runtime.budget import budget_of
+
+_MOST_TARGETS = 32
+
+
+def joint(
+    network: Network,
+    targets: Targets,
+    *,
+    given: Given = None,
+    do: Given = None,
+    seconds: float = 60,
+    memory: int | str = "2GB",
+) -> Joint:
+    """The exact probability of every combination of the targets' states.
+
+    Raises `ImpossibleEvidence`, or `TooExpensive` when the work does not fit `memory` or `seconds`.
+    """
+    budget = budget_of(memory=memory, seconds=seconds)
+    question = pose(network, targets, given, do)
+    if not 0 < (count := len(question.problem.targets)) <= _MOST_TARGETS:
+        raise SampleworthError(f"A joint table cannot be over {count:,} variables. Name from 1 to {_MOST_TARGETS}.")
+    with naming_conflicts(question, budget):
+        table, log10_evidence = joint_posterior(question.problem, budget)
+    table.flags.writeable = False
+    return Joint(table, exactly(log10_evidence + question.log10_scale), question)

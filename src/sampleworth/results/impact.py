@@ -1,0 +1,81 @@
+"""How much each finding moved an answer."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from sampleworth.network.question import Question, word_finding
+from sampleworth.render.digits import supported
+from sampleworth.render.view import Table, Text, View
+from sampleworth.results.estimate import finite
+from sampleworth.results.explain import given_text
+from sampleworth.results.result import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shift:
+    """The answer `without` one finding, the `change` that adding it makes, and the answer with it `alone`.
+
+    `bits` is its weight of evidence: log2 of the factor by which it multiplies the odds, infinite if it settles them.
+    """
+
+    variable: str
+    without: float
+    change: float
+    bits: float
+    alone: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Impact(Result):
+    """The `probability` of the target's `state`, its `prior` without findings, and the findings by size of change."""
+
+    state: str
+    probability: float
+    prior: float
+    findings: tuple[Shift, ...]
+    _question: Question
+
+    @property
+    def target(self) -> str:
+        """The variable asked about."""
+        return self._question.targets[0].name
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as `--json` prints it. Infinite `bits` are null."""
+        return {
+            "verdict": "exact",
+            **self._question.to_dict(),
+            "target": self.target,
+            "state": self.state,
+            "probability": self.probability,
+            "prior": self.prior,
+            "findings": [{**asdict(shift), "bits": finite(shift.bits)} for shift in self.findings],
+        }
+
+    def _columns(self) -> dict[str, Any]:
+        return {field.name: [getattr(shift, field.name) for shift in self.findings] for field in fields(Shift)}
+
+    def _view(self) -> View:
+        rows = [
+            [
+                word_finding(shift.variable, self._question.given[shift.variable]),
+                supported(shift.without),
+                f"{shift.change:+.4g}" if shift.change else "0",
+                _bits_text(shift.bits),
+                supported(shift.alone),
+            ]
+            for shift in self.findings
+        ]
+        worth = f"Exact. The probability is {supported(self.probability)}; with no findings, {supported(self.prior)}."
+        table = Table(["finding", "without it", "change", "bits", "with it alone"], rows)
+        return View(
+            f"What moved P({self.target}={self.state}){given_text(self._question)}",
+            [Text(worth), table if rows else Text("There are no findings to weigh.", "note")],
+        )
+
+
+def _bits_text(bits: float) -> str:
+    if math.isinf(bits):
+        return "proves it" if bits > 0 else "rules it out"
+    return f"{bits:+.3g}" if bits else "0"

@@ -1,0 +1,80 @@
+"""The joint posterior of a few variables."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sampleworth.errors import SampleworthError
+from sampleworth.network.names import find_state
+from sampleworth.network.question import Question
+from sampleworth.render.digits import percent, supported
+from sampleworth.render.view import Table, Text, View
+from sampleworth.results.answer import evidence_text
+from sampleworth.results.estimate import Estimate
+from sampleworth.results.result import Result
+from sampleworth.runtime.arrays import Floats
+
+_LISTED = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Joint(Result):
+    """`joint["true", "false"]` is a probability. `table` has an axis for each of `variables`, in its states' order."""
+
+    table: Floats
+    log10_evidence: Estimate
+    _question: Question
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The targets, in the order asked."""
+        return tuple(own.name for own in self._question.targets)
+
+    def __getitem__(self, states: object) -> float:
+        wanted, targets = states if isinstance(states, tuple) else (states,), self._question.targets
+        if len(wanted) != len(targets):
+            raise SampleworthError(f"{states!r} is not a cell. Give one state for each of {', '.join(self.variables)}.")
+        cell = tuple(find_state(own.name, own.states, state) for own, state in zip(targets, wanted, strict=True))
+        return float(self.table[cell])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every cell, with the last variable changing fastest."""
+        cells = zip(product(*(own.states for own in self._question.targets)), self.table.ravel().tolist(), strict=True)
+        return {
+            "verdict": "exact",
+            **self._question.to_dict(),
+            "log10_evidence": self.log10_evidence.to_dict(),
+            "variables": list(self.variables),
+            "cells": [{"states": list(states), "probability": chance} for states, chance in cells],
+        }
+
+    def _columns(self) -> dict[str, Any]:
+        columns: dict[str, Any] = dict(zip(self.variables, self._labels(np.arange(self.table.size)), strict=True))
+        heading = "probability"
+        while heading in columns:
+            heading += "_"
+        return {**columns, heading: self.table.flatten()}
+
+    def _labels(self, cells: Any) -> list[list[str]]:
+        """For each target, its state in each of these cells."""
+        places = np.unravel_index(cells, self.table.shape)
+        return [
+            [own.states[at] for at in row.tolist()] for own, row in zip(self._question.targets, places, strict=True)
+        ]
+
+    def _view(self) -> View:
+        chances, question = self.table.ravel(), self._question
+        cells = np.arange(chances.size) if chances.size <= _LISTED else np.argsort(-chances, kind="stable")[:_LISTED]
+        rows = list(zip(*self._labels(cells), map(supported, chances[cells].tolist()), strict=True))
+        blocks: list[Text | Table] = [Table([*self.variables, "probability"], rows, labels=len(self.variables))]
+        if chances.size > _LISTED:
+            share = percent(min(1.0, float(chances[cells].sum())))
+            blocks.append(Text(f"These {_LISTED} of {chances.size:,} cells hold {share}. The JSON has all.", "note"))
+        if question.given:
+            blocks.append(Text(evidence_text(self.log10_evidence)))
+        asked = ", ".join(self.variables)
+        return View(
+            f"P({asked} | {question.condition})" if question.condition else f"P({asked})", [Text("Exact."), *blocks]
+        )

@@ -1,0 +1,59 @@
+"""What to observe next."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sampleworth.network.question import Question
+from sampleworth.render.digits import percent
+from sampleworth.render.view import Table, Text, View
+from sampleworth.results.explain import given_text
+from sampleworth.results.result import Result
+
+_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A variable, and its mutual information with the target."""
+
+    variable: str
+    bits: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking(Result):
+    """The candidates, best first. `entropy` is the target's, in bits: the most that any of them could tell."""
+
+    candidates: tuple[Candidate, ...]
+    entropy: float
+    _question: Question
+
+    @property
+    def target(self) -> str:
+        """The variable to be learnt about."""
+        return self._question.targets[0].name
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as `--json` prints it."""
+        return {
+            "verdict": "exact",
+            **self._question.to_dict(),
+            "target": self.target,
+            "entropy": self.entropy,
+            "candidates": [asdict(candidate) for candidate in self.candidates],
+        }
+
+    def _columns(self) -> dict[str, Any]:
+        return {"variable": [own.variable for own in self.candidates], "bits": [own.bits for own in self.candidates]}
+
+    def _view(self) -> View:
+        telling = [own for own in self.candidates if own.bits]
+        rows = [[own.variable, f"{own.bits:.4g}", percent(own.bits / self.entropy)] for own in telling[:_LISTED]]
+        blocks: list[Text | Table] = [Text(f"Exact. {self.target} has {self.entropy:.4g} bits of uncertainty left.")]
+        if rows:
+            blocks.append(Table(["observe", "bits", "share of the uncertainty"], rows))
+        if len(telling) > _LISTED:
+            blocks.append(Text(f"The JSON lists {len(telling) - _LISTED:,} more, which tell less.", "note"))
+        if silent := len(self.candidates) - len(telling):
+            blocks.append(Text(f"{silent:,} of the {len(self.candidates):,} candidates would tell nothing.", "note"))
+        return View(f"What to observe next for {self.target}{given_text(self._question)}", blocks)
