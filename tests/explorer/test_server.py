@@ -9,12 +9,13 @@ import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 import sampleworth as sw
-from sampleworth.explorer import limits, server
+from sampleworth.explorer import asking, limits, server
 from sampleworth.explorer.jobs import Cancelled, Jobs
 from sampleworth.explorer.shelf import Shelf
 
@@ -110,13 +111,27 @@ def test_reruns_that_do_not_fit_the_time_say_so(ask, monkeypatch):
 
 def test_an_answer_that_exact_inference_cannot_afford_is_sampled_and_says_so(ask, monkeypatch):
     monkeypatch.setattr(limits, "QUERY_SECONDS", 120)
-    monkeypatch.setattr("sampleworth.api.answering.exact_obstacle", lambda *_: "It costs too much.")
-    reply = ask("posteriors", network="burglary", given=BOTH)
+    monkeypatch.setattr(limits, "MEMORY", 1)
+    reply = ask("posteriors", network="burglary", given={"JohnCalls": "true"})
     value, low, high, *_ = reply["posteriors"][0][0]
     assert "ESS" in reply["blocks"][0]["text"]
     assert low < value < high
     # ±0.005 is two standard errors, so this is five.
-    assert value == pytest.approx(0.284172, abs=0.0125)
+    assert value == pytest.approx(0.016284, abs=0.0125)
+
+
+@pytest.mark.parametrize(("silence", "tries"), [(0.0, 1), (9.0, 2)])
+def test_time_lost_to_compiling_earns_one_more_try(ask, monkeypatch, silence, tries):
+    clock = []
+
+    def too_slow(*_):
+        clock.append(silence)
+        raise sw.TooExpensive("Time ran out.")
+
+    monkeypatch.setattr(asking, "time", SimpleNamespace(monotonic=lambda: sum(clock)))
+    monkeypatch.setattr(asking, "answer_question", too_slow)
+    assert ask("posteriors", network="burglary", given={})["error"] == "Time ran out."
+    assert len(clock) == tries
 
 
 def test_a_newer_request_cancels_the_engine_on_its_own_channel(client, monkeypatch):

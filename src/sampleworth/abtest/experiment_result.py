@@ -6,6 +6,7 @@ from typing import Any
 from sampleworth.abtest import tabulation
 from sampleworth.abtest.overview import experiment_view
 from sampleworth.abtest.result import ABTest
+from sampleworth.render.chart import Charts
 from sampleworth.render.view import View
 from sampleworth.results.doubt import Doubt
 from sampleworth.results.result import Result
@@ -39,6 +40,11 @@ class Experiment(Result):
             return segment | {"metric": test.metric}
 
         return tabulation.columns_of([(labels(test), test) for test in self.comparisons])
+
+    def _charts(self) -> Charts:
+        from sampleworth.abtest.charts.experiment import experiment_charts
+
+        return experiment_charts(self)
 
     def _view(self) -> View:
         return experiment_view(self.comparisons, self.doubts)

@@ -3,21 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sampleworth.api.answering import answer_question
 from sampleworth.api.query import DEFAULT_PRECISION
 from sampleworth.explorer import limits
+from sampleworth.explorer.asking import answered, posed
 from sampleworth.explorer.jobs import Reply, Sender
 from sampleworth.explorer.shelf import Shelf
 from sampleworth.explorer.wire import field
 from sampleworth.network.drawing import parent_positions
-from sampleworth.network.question import Question, pose
 from sampleworth.render.layout import curve, lay_out
 from sampleworth.render.view import Text
 from sampleworth.results.answer import Answer, evidence_text
 from sampleworth.results.charts.wording import estimate_text, short_percent
 from sampleworth.results.doubt import doubt_blocks
 from sampleworth.results.estimate import exactly
-from sampleworth.runtime.budget import budget_of
 from sampleworth.sampling.driver import Goal
 
 # In pixels, as in page/graph.css. A card with more states than it shows scrolls.
@@ -57,19 +55,11 @@ def structure(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
 def posteriors(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
     """Every variable's posterior, by the method that `query` would choose. A sampled one is sent as it sharpens."""
     question = posed(shelf, request, None)
-    budget = budget_of(memory=limits.MEMORY, seconds=limits.QUERY_SECONDS)
-    goal = Goal(precision=DEFAULT_PRECISION)
 
     def progress(answer: Answer) -> None:
         send(_reply(answer) if answer.draws else None)
 
-    return _reply(answer_question(question, "auto", goal, budget, limits.QUERY_SECONDS, progress))
-
-
-def posed(shelf: Shelf, request: Mapping[str, Any], target: str | None) -> Question:
-    """The question of a request, whose findings are each one state."""
-    given = field(request, "given", dict)
-    return pose(shelf[field(request, "network", str)], target, {name: field(given, name, str) for name in given})
+    return _reply(answered(question, "auto", Goal(precision=DEFAULT_PRECISION), progress))
 
 
 def _reply(answer: Answer) -> Reply:

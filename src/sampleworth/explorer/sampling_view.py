@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sampleworth.api.answering import Progress, answer_question
+from sampleworth.api.answering import Progress
 from sampleworth.api.choice import SAMPLERS
 from sampleworth.errors import SampleworthError, TooExpensive
 from sampleworth.explorer import limits
+from sampleworth.explorer.asking import answered, answered_within, posed
 from sampleworth.explorer.jobs import Reply, Sender
-from sampleworth.explorer.network_view import posed
 from sampleworth.explorer.shelf import Shelf
 from sampleworth.explorer.wire import field
 from sampleworth.network.names import find_state
@@ -22,13 +22,13 @@ from sampleworth.results.charts.coverage import coverage_picture
 from sampleworth.results.charts.runs import State
 from sampleworth.results.charts.wording import state_title
 from sampleworth.results.estimate import Estimate
-from sampleworth.runtime.budget import budget_of, whole
+from sampleworth.runtime.budget import whole
 from sampleworth.sampling.driver import Goal
 
 _SEND_SECONDS = 0.25
 # A run's own record begins at the end of its first block. Shorter runs on the same seed are its beginning.
 _EARLY_DRAWS = (20, 50, 100, 200, 500)
-_EARLY_SECONDS = 0.25
+_EARLY_SECONDS, _SLOW_SECONDS = 0.25, 2.0
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,8 @@ class _Trial:
         draws = whole("draws", request.get("draws"), most=limits.DRAWS)
         return cls(question, (target.name, state), draws, whole("seed", request.get("seed"), least=0, most=2**53))
 
-    def answer(self, method: str, progress: Progress, seconds: float = limits.QUERY_SECONDS) -> Answer:
-        budget = budget_of(memory=limits.MEMORY, seconds=seconds)
-        return answer_question(self.question, method, Goal(draws=self.draws, seed=self.seed), budget, seconds, progress)
+    def answer(self, method: str, progress: Progress) -> Answer:
+        return answered(self.question, method, Goal(draws=self.draws, seed=self.seed), progress)
 
 
 def samplers(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
@@ -82,8 +81,8 @@ def samplers(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
 
 
 def _with_beginning(trial: _Trial, answer: Answer, send: Sender) -> Answer:
-    """Add early points to a run's record, for as long as they come quickly."""
-    until = time.monotonic() + _EARLY_SECONDS
+    """Add early points to a quick run's record, for as long as they come quickly."""
+    until = time.monotonic() + _EARLY_SECONDS * (answer.seconds < _SLOW_SECONDS)
     for draws in reversed(_EARLY_DRAWS):
         if answer._trace and draws < answer._trace[0].draws and time.monotonic() < until:
             shorter = replace(trial, draws=draws).answer(answer.method, lambda _: send(None))
@@ -113,9 +112,9 @@ def coverage(shelf: Shelf, request: Mapping[str, Any], send: Sender) -> Reply:
 
     while used and (started := time.monotonic()) < deadline:
         method = min(used, key=used.__getitem__)
-        rerun = replace(trial, seed=trial.seed + 1 + len(reruns[method]))
+        goal = Goal(draws=trial.draws, seed=trial.seed + 1 + len(reruns[method]))
         try:
-            answer = rerun.answer(method, lambda _: send(None), deadline - started)
+            answer = answered_within(deadline - started, trial.question, method, goal, lambda _: send(None))
         except TooExpensive:
             answer = None
         used[method] += time.monotonic() - started

@@ -4,6 +4,7 @@ import base64
 import html
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import metadata, resources
 
 from sampleworth.errors import SampleworthError
@@ -21,18 +22,19 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 def write_report(path: str | os.PathLike[str], view: View, charts: Charts, command: str, caveat: str) -> None:
     """Write the page whole or not at all. `command` reproduces the result, and `caveat` says where it may not."""
     checked_suffix(path, REPORTS)
-    page = _page(view, "\n".join(_figures(charts)), command, caveat)
+    page = _page(view, "\n".join(_figures(charts, view.title)), command, caveat)
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
 
 
-def _figures(charts: Charts) -> Iterator[str]:
+def _figures(charts: Charts, title: str) -> Iterator[str]:
     for kind, describe in charts.items():
         # An overview gathers pictures that also stand alone, where they are easier to read.
         if kind == "overview":
             continue
         try:
-            yield picture_html(describe())
+            picture = describe()
+            yield picture_html(replace(picture, title="") if picture.title == title else picture)
         except SampleworthError as error:
             yield f"<p>{escaped(f'The picture {kind!r} is left out. {error}')}</p>"
 
@@ -68,12 +70,14 @@ def _page(view: View, figures: str, command: str, caveat: str) -> str:
 
 
 def picture_html(picture: Picture) -> str:
-    """A picture as an image that carries its own bytes. One too wide to read when shrunk scrolls instead."""
+    """A picture as an image that carries its own bytes. A graph too wide to read when shrunk scrolls instead."""
     figure = figure_of(picture)
     source = base64.b64encode(encoded(figure, "svg")).decode("ascii")
-    words = html.escape(printable(f"{picture.title}. {picture.subtitle} {picture.warning}{picture.footnote}".strip()))
+    words = html.escape(
+        printable(" ".join([picture.title, picture.subtitle, picture.warning, picture.footnote]).strip())
+    )
     natural = round(96 * figure.get_figwidth())
-    least = round(natural * (0.55 if isinstance(picture.body, Graph) else 0.65))
+    least = round(0.4 * natural) if isinstance(picture.body, Graph) else 0
     return (
         '<figure style="overflow:auto;margin:1em 0" tabindex="0">'
         f'<img alt="{words}" style="width:{natural}px;max-width:100%;min-width:{least}px" '

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampleworth.network.question import Question
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import power_of_ten
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.doubt import Doubt, doubt_blocks
@@ -41,6 +42,11 @@ class Explanation(Result):
 
     def _columns(self) -> dict[str, Any]:
         return {"variable": list(self.assignment), "state": list(self.assignment.values())}
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.exact import explanation_charts
+
+        return explanation_charts(self)
 
     def _view(self) -> View:
         worth = f"{self.verdict.capitalize()}. Together they have probability {power_of_ten(self.log10_probability)}."

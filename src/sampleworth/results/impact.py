@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from sampleworth.network.question import Question, word_finding
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import supported
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.estimate import finite
@@ -55,6 +56,11 @@ class Impact(Result):
 
     def _columns(self) -> dict[str, Any]:
         return {field.name: [getattr(shift, field.name) for shift in self.findings] for field in fields(Shift)}
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.exact import impact_charts
+
+        return impact_charts(self)
 
     def _view(self) -> View:
         rows = [

@@ -9,6 +9,7 @@ import numpy as np
 from sampleworth.errors import SampleworthError
 from sampleworth.network.names import find_state
 from sampleworth.network.question import Question
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import percent, supported
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.answer import evidence_text
@@ -63,6 +64,11 @@ class Joint(Result):
         return [
             [own.states[at] for at in row.tolist()] for own, row in zip(self._question.targets, places, strict=True)
         ]
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.exact import joint_charts
+
+        return joint_charts(self)
 
     def _view(self) -> View:
         chances, question = self.table.ravel(), self._question

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sampleworth.network.question import Question
+from sampleworth.render.chart import Charts
 from sampleworth.render.digits import percent
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.explain import given_text
@@ -45,6 +46,11 @@ class Ranking(Result):
 
     def _columns(self) -> dict[str, Any]:
         return {"variable": [own.variable for own in self.candidates], "bits": [own.bits for own in self.candidates]}
+
+    def _charts(self) -> Charts:
+        from sampleworth.results.charts.exact import ranking_charts
+
+        return ranking_charts(self)
 
     def _view(self) -> View:
         telling = [own for own in self.candidates if own.bits]

@@ -9,24 +9,26 @@ from sampleworth.abtest.arm import Spread
 from sampleworth.abtest.charts.densities import arm_hue, value_axis
 from sampleworth.abtest.figures import LIFT, chance_words, units
 from sampleworth.abtest.result import ABTest
-from sampleworth.render.chart import Axis, Band, Curves, Line, Mark, Panel, Row, Rows, Rule
+from sampleworth.render.chart import Axis, Band, Curves, Hue, Line, Mark, Panel, Row, Rows, Rule
 
 MOST_ROWS = 40
 
 
 def contenders(test: ABTest, most: int) -> list[str]:
-    """The arms other than the control, or so many of them with the least expected loss, in their own order."""
+    """The arms other than the control, or so many of the most promising, in their own order."""
     others = [name for name in test.arms if name != test.control]
-    kept = set(sorted(others, key=lambda name: test[name].loss.value or 0)[:most])
+    chosen = test.decision and test.decision.arm
+    kept = set(sorted(others, key=lambda name: (name != chosen, -(test[name].best.value or 0)))[:most])
     return [name for name in others if name in kept]
 
 
 def arms_panel(test: ABTest) -> Rows:
     """Each arm's interval, for more arms than curves can be told apart."""
     value = units(test._sample.model)[0]
+    hues: dict[str, Hue] = {test.control: "grey", **dict.fromkeys(contenders(test, MOST_ROWS), "blue")}
     rows = [
         Row(name, own.median, own.low, own.high, f"{value.median(own)} ({value.interval(own)})", hue)
-        for name, hue in [(test.control, "grey"), *((name, "blue") for name in contenders(test, MOST_ROWS))]
+        for name, hue in hues.items()
         for own in [test[name].posterior]
     ]
     return Rows("", value_axis(test), rows, "dots", test[test.control].posterior.median)

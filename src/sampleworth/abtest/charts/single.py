@@ -23,9 +23,9 @@ def single_charts(test: ABTest, *, normal: bool = False) -> Charts:
 
     def picture(subtitle: str, panels: Sequence[Panel], shown: int | None = None) -> Picture:
         if shown is not None and shown < len(test.arms) - 1:
-            subtitle += f" Beside the control, the {shown} arms of least expected loss are shown."
+            subtitle += f" Beside the control, the {shown} most promising arms are shown."
         if test.method != "exact":
-            subtitle += f" {wording.model_note(test)}"
+            subtitle += f" {wording.model_note([test])}"
         body = in_rows(panels, 3 if len(panels) == 3 else 2)
         return Picture(title_of(test), subtitle, body, *caveats(test.verdict, test.doubts))
 

@@ -60,6 +60,7 @@ export function leave() {
   cancel("samplers");
   cancel("coverage");
   byId("coverage").replaceChildren();
+  byId("coverage").ariaBusy = null;
 }
 
 byId("presets").append(...presets.map(({ button }) => button));

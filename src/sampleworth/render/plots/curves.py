@@ -1,5 +1,7 @@
 """A panel of curves, bands and histograms."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -27,16 +29,17 @@ def draw_curves(axes: Axes, panel: Curves, inches: float, tall: float) -> None:
 
 
 def _draw(axes: Axes, mark: Mark, inches: float, free: float) -> Artist:
+    looks: dict[str, Any]
     match mark:
         case Line():
             marker = "o" if mark.style in ("marked", "points") else ""
             looks = {"linestyle": _DASHES[mark.style], "marker": marker, "markersize": 4.5, "linewidth": 1.9}
-            return axes.plot(mark.x, mark.y, color=COLOURS[mark.hue], **looks)[0]  # type: ignore[arg-type]
+            return axes.plot(mark.x, mark.y, color=COLOURS[mark.hue], **looks)[0]
         case Band():
             return axes.fill_between(mark.x, mark.low, mark.high, color=COLOURS[mark.hue], alpha=mark.opacity, lw=0)
         case Histogram():
             edges, looks = np.asarray(mark.edges), {"color": COLOURS[mark.hue], "alpha": 0.28, "linewidth": 0}
-            return axes.bar((edges[1:] + edges[:-1]) / 2, mark.heights, 0.86 * np.diff(edges), **looks)[0]
+            return axes.bar((edges[1:] + edges[:-1]) / 2, mark.heights, 0.86 * np.diff(edges), **looks).patches[0]
         case Rule():
             across = axes.axvline if mark.axis == "x" else axes.axhline
             return across(

@@ -113,7 +113,8 @@ def _framed(picture: Picture, width: float, body: float) -> tuple[Figure, tuple[
     down += body
     below = write(picture.footnote, 9, COLOURS["brown"]) + 0.1
     height = down + below
-    figure = _Figure((width, height), facecolor=PAPER, layout="none")
+    figure = _Figure((width, height), facecolor=PAPER)
+    figure.set_layout_engine("none")
     for top, text, looks in blocks:
         figure.text(_MARGIN / width, 1 - top / height, text, looks, va="top")
     return figure, (below / height, body / height)

@@ -20,7 +20,7 @@ def rows_width(panel: Rows) -> float:
 
 def draw_rows(axes: Axes, panel: Rows, inches: float) -> None:
     """Fill axes that are this wide, together with their labels on the left and their figures on the right."""
-    labels = [fitted(row.label, 24 * inches, TEXT_SIZE, row.heading) for row in panel.rows]
+    labels = [fitted(row.label, 27 * inches, TEXT_SIZE, row.heading) for row in panel.rows]
     figures = [row.text for row in panel.rows]  # never shortened, since that would change a number
     left, right = (max(text_width(text, TEXT_SIZE) for text in texts) / 72 for texts in (labels, figures))
     dress(axes, panel.title, inches - left - 0.4)

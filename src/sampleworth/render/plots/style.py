@@ -110,6 +110,11 @@ def scale(axes: Axes, which: str, axis: Axis, inches: float) -> None:
         axes.set(**{f"{which}lim": axis.limits})
     most = max(3, min(7, round(inches * (1.25 if which == "x" else 2.2))))
     low, high = line.get_view_interval()
+    if which == "x" and not axis.log and not axis.ticks:
+        # A label has as many digits as the far end, and as it takes to tell it from its neighbour.
+        step = 10.0 ** math.floor(math.log10((high - low) / 4))
+        widest = max(text_width(tick_text((end // step) * step + step, axis.unit), TEXT_SIZE) for end in (low, high))
+        most = max(1, min(most, int(72 * inches / (widest + 12))))
     line.set_minor_locator(ticker.NullLocator())
     if axis.unit == "density":
         line.set_ticks([])
@@ -117,7 +122,7 @@ def scale(axes: Axes, which: str, axis: Axis, inches: float) -> None:
         shown = axis.ticks[:: math.ceil(len(axis.ticks) / (most - 1))]
         line.set_ticks([at for at, _ in shown], [fitted(text, 80, TEXT_SIZE) for _, text in shown])
     else:
-        if axis.log and high > 30 * low:
+        if axis.log and high > 200 * low:
             line.set_major_locator(ticker.LogLocator(numticks=most + 3))
         elif axis.log and high > 4 * low:
             line.set_major_locator(ticker.LogLocator(subs=(1, 3)))

@@ -19,7 +19,7 @@ def audit_charts(audit: Audit) -> Charts:
         return Picture(audit._view().title, subtitle, body, *caveats(audit.verdict, audit.doubts))
 
     def row(label: str, draws: float | None, trusted: bool = True) -> Row:
-        text = f"{count(draws)} of {audit.draws:,}" + ("" if trusted else ", unreliable")
+        text = ("unknown" if draws is None else f"{count(draws)} from {audit.draws:,}") + ", unreliable" * (not trusted)
         return Row(label, draws or None, text=text, hue="blue" if trusted else "red", whole=audit.draws)
 
     def worth() -> Picture:

@@ -1,16 +1,17 @@
 """The pictures of a forecast: the ESS as findings are added, and what the draws will be worth."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 from sampleworth.render.chart import Charts, Picture, Row
 from sampleworth.render.digits import count
 from sampleworth.results.answer import question_title
 from sampleworth.results.charts.runs import worth_bars
 from sampleworth.results.charts.wording import caveats, method_hue
-from sampleworth.results.forecast import Forecast
+from sampleworth.results.forecast import FindingStep, Forecast
 
 _SAMPLERS = ("rejection", "weighting")
-_MOST_TARGETS = 10
+_MOST_TARGETS, _MOST_STEPS = 10, 24
 
 
 def forecast_charts(forecast: Forecast) -> Charts:
@@ -27,13 +28,16 @@ def forecast_charts(forecast: Forecast) -> Charts:
         title = f"Forecast for {question_title(forecast._question)}"
         return Picture(title, subtitle, [panels], *caveats("", forecast.doubts))
 
-    steps, by_target = forecast.findings, forecast.weighting.targets
+    steps, by_target = _telling(forecast), forecast.weighting.targets
+    skipped = f" {len(forecast.findings) - len(steps):,} that cost less are not shown." * (
+        len(steps) < len(forecast.findings)
+    )
     worst = sorted((name for name in by_target if by_target[name] is not None), key=lambda name: by_target[name] or 0)
     del worst[_MOST_TARGETS:]
     charts: dict[str, Callable[[], Picture]] = {}
     if steps:
         charts["findings"] = lambda: picture(
-            f"The ESS of {forecast.draws:,} draws as each finding joins those above it.",
+            f"The ESS of {forecast.draws:,} draws as each finding joins the earlier ones.{skipped}",
             ["no evidence", *(f"+ {forecast._label(step)}" for step in steps)],
             lambda method: [forecast.draws, *(getattr(step, method) for step in steps)],
         )
@@ -43,6 +47,14 @@ def forecast_charts(forecast: Forecast) -> Charts:
         lambda method: [getattr(forecast, method).ess, *(getattr(forecast, method).targets[name] for name in worst)],
     )
     return charts
+
+
+def _telling(forecast: Forecast) -> list[FindingStep]:
+    """The steps that cost weighting most, and the last, in their own order."""
+    worths = [forecast.draws, *(step.weighting for step in forecast.findings)]
+    kept = [(after or 0) / before if before else 1.0 for before, after in pairwise(worths)]
+    shown = {*sorted(range(len(kept)), key=kept.__getitem__)[:_MOST_STEPS], len(kept) - 1}
+    return [step for place, step in enumerate(forecast.findings) if place in shown]
 
 
 def _row(label: str, ess: float | None, method: str, draws: int) -> Row:

@@ -65,7 +65,7 @@ def course_panels(runs: Sequence[tuple[str, Answer, State]], truth: float | None
     """For each titled run and state: the running estimate and its band. `shared` gives all panels one scale."""
     courses = [_course(answer, state) for _, answer, state in runs]
     most = max(answer.draws for _, answer, _ in runs)
-    least = min([course[0, 0] for course in courses if course.size] + [most / 10])
+    least = min([course[0, 0] for course in courses if course.size] + [max(1, most / 10)])
     across = Axis("draws", "count", log=True, limits=(least / 1.2, most * 1.2))
     panels: list[Panel] = []
     for (title, answer, _), course in zip(runs, courses, strict=True):
@@ -105,7 +105,7 @@ def course_key(level: float, truth: float | None) -> str:
 def weight_panels(answer: Answer) -> list[Panel]:
     """The draws by size of weight: how many they are, and how much of the weight they hold."""
     bands = answer.why.bands if answer.why else ()
-    labels, hue = [f"weight {band_text(band)}" for band in bands], method_hue(answer.method)
+    labels, hue = [band_text(band) for band in bands], method_hue(answer.method)
     total = sum(band.draws for band in bands)
     draws = [
         Row(label, band.draws / total, text=f"{band.draws:,}", hue="grey")
@@ -116,7 +116,7 @@ def weight_panels(answer: Answer) -> list[Panel]:
         for label, band in zip(labels, bands, strict=True)
     ]
     return [
-        Rows("Where the draws went", Axis("share of the draws", "percent", limits=(0, 1)), draws),
+        Rows("Draws, by their weight", Axis("share of the draws", "percent", limits=(0, 1)), draws),
         Rows("Where the weight sits", Axis("share of the weight", "percent", limits=(0, 1)), weights),
     ]
 

@@ -1,6 +1,5 @@
 """The words and figures that pictures of answers share."""
 
-import re
 from collections.abc import Iterable
 
 from sampleworth.network.question import Question
@@ -39,8 +38,8 @@ def ess_key(answers: Iterable[Answer]) -> str:
 
 
 def caveats(verdict: str, doubts: Iterable[Doubt]) -> tuple[str, str]:
-    """A picture's warning and footnote. It travels without its table, so it carries what each doubt saw."""
-    seen = " ".join(re.split(r"(?<=\.) (?=[A-Z])", doubt.message)[0] for doubt in doubts)
+    """A picture's warning and footnote. It travels alone, so it carries each doubt, less its last advice."""
+    seen = " ".join(doubt.message.rsplit(". ", 1)[0].removesuffix(".") + "." for doubt in doubts)
     return (f"Do not rely on this answer. {seen}", "") if verdict == "unreliable" else ("", seen and f"Doubts: {seen}")
 
 

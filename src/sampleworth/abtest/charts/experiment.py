@@ -1,0 +1,111 @@
+"""The pictures of an experiment: lifts by metric and segment, and the first comparisons' curves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from sampleworth.abtest.charts import densities, intervals
+from sampleworth.abtest.charts.single import MOST_CURVES, single_charts
+from sampleworth.abtest.experiment_result import Experiment
+from sampleworth.abtest.result import ABTest
+from sampleworth.abtest.tabulation import segment_text
+from sampleworth.abtest.wording import level_text
+from sampleworth.render.chart import Charts, Panel, Picture, Row, in_rows
+from sampleworth.results.charts.wording import caveats
+
+_MOST_TESTS, _MOST_METRICS = 4, 6
+
+
+def experiment_charts(experiment: Experiment) -> Charts:
+    """An experiment of one comparison draws as that comparison."""
+    tests = experiment.comparisons
+    if len(tests) == 1:
+        return single_charts(tests[0])
+    answered = [test for test in tests if test.decision]
+    charts: dict[str, Callable[[], Picture]] = {"lifts": lambda: _lifts(experiment)}
+
+    def offer(kind: str, subtitle: str, able: Sequence[ABTest], panels: Callable[[ABTest], list[Panel]]) -> None:
+        def picture() -> Picture:
+            shown = able[:_MOST_TESTS]
+            titled = [
+                replace(panel, title=f"{_name(test)} · {panel.title}") for test in shown for panel in panels(test)
+            ]
+            rest = f" These are {len(shown)} of {len(tests):,} comparisons." * (len(shown) < len(tests))
+            return Picture(
+                experiment._view().title, subtitle + rest, in_rows(titled, 2), footnote=_footnote(experiment, shown)
+            )
+
+        if able:
+            charts[kind] = picture
+
+    offer(
+        "posteriors",
+        "Each arm's posterior, and the difference of the most promising one, shaded where it beats the control.",
+        [test for test in answered if len(test.arms) <= MOST_CURVES],
+        lambda test: [
+            replace(densities.posteriors_panel(test), title="Each arm"),
+            densities.difference_panel(test, intervals.contenders(test, 1)[0]),
+        ],
+    )
+    offer(
+        "course",
+        f"Each point uses all the data until then. Bands are {level_text(tests[0])} intervals.",
+        list(islice((test for test in answered if test.course), _MOST_TESTS)),
+        lambda test: intervals.course_panels(test, intervals.contenders(test, _MOST_TESTS)),
+    )
+    return charts
+
+
+def _lifts(experiment: Experiment) -> Picture:
+    """With segments each metric has its own panel and scale, and without them the metrics share one."""
+    tests = experiment.comparisons
+    groups = defaultdict(list)
+    for test in tests:
+        groups[str(test.metric) if test.segment else ""].append(test)
+    kept = list(groups.items())[:_MOST_METRICS]
+    controls = {test.control for test in tests}
+    control = tests[0].control if len(controls) == 1 else "the control"
+    name_arms = len({name for test in tests for name in test.arms if name != test.control}) > 1
+    room = intervals.MOST_ROWS // len(kept) + 4
+    panels, shown, hidden = [], [], False
+    for title, own in kept:
+        rows: list[Row] = []
+        for test in own:
+            names = intervals.contenders(test, room - 1)
+            if len(rows) + len(names) + name_arms > room:
+                break
+            shown.append(test)
+            hidden |= len(names) < len(test.arms) - 1
+            label = (_segment(test) or str(test.metric)) + " *" * (len(test.doubts) > len(experiment.doubts))
+            rows += [Row(label, heading=True)] * (name_arms or not names)
+            rows += [intervals.lift_row(name if name_arms else label, test, name) for name in names]
+        panels.append([intervals.lifts_panel(title, rows, control)])
+    subtitle = f"Each lift's median and {level_text(tests[0])} interval, and the chance that the arm beats the control."
+    if len(shown) < len(tests):
+        subtitle += f" These are {len(shown)} of {len(tests):,} comparisons."
+    if hidden:
+        subtitle += " Only the most promising arms are shown."
+    return Picture(experiment._view().title, subtitle, panels, footnote=_footnote(experiment, shown, "* "))
+
+
+def _footnote(experiment: Experiment, shown: Sequence[ABTest], mark: str = "") -> str:
+    """The doubts on single comparisons by their codes, and what those on the whole experiment saw."""
+    places = defaultdict(list)
+    for test in shown:
+        for doubt in test.doubts:
+            if doubt not in experiment.doubts:
+                places[doubt.code].append(_name(test))
+    listed = [
+        f"{code} ({names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)})" for code, names in places.items()
+    ]
+    own = [f"{mark}See the doubts beside the tables: {'; '.join(listed)}."] * bool(listed)
+    return " ".join([*own, caveats("", experiment.doubts)[1]]).strip()
+
+
+def _segment(test: ABTest) -> str:
+    return ", ".join(f"{column} {segment_text(value)}" for column, value in (test.segment or {}).items())
+
+
+def _name(test: ABTest) -> str:
+    return ", ".join(filter(None, [test.metric, _segment(test)]))
