@@ -2,14 +2,15 @@
 
 from itertools import combinations
 
+import numba
 import numpy as np
 import pytest
 
 import sampleworth as sw
 from sampleworth.network.question import pose
 from sampleworth.runtime.budget import Budget
+from sampleworth.sampling.gibbs import kernel
 from sampleworth.sampling.gibbs.health import health_of
-from sampleworth.sampling.gibbs.kernel import exp, log
 from sampleworth.sampling.gibbs.sampler import build
 from sampleworth.sampling.gibbs.tally import Tally, moments_of
 
@@ -45,8 +46,18 @@ def test_chains_in_different_modes_withhold_only_what_depends_on_them(unequal):
     assert answer.ess < 100
 
 
-def test_a_mode_that_no_start_finds_is_a_doubt_rather_than_no_error():
-    # All on is by far the likeliest state, but a single variable off draws all the others off.
+@pytest.mark.parametrize(("size", "mixed"), [(10, 1e-3), (10, 0.6), (40, 1e-3)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_narrow_mode_that_holds_all_the_mass_is_not_missed_in_silence(size, mixed, seed):
+    # All in state 4 has weight 1, and all elsewhere at most 39^24 * 0.7^276 = 3e-5, yet nearly all noise leads there.
+    table = np.full((size, size), 0.7)
+    table[4, :] = table[:, 4] = mixed
+    table[4, 4] = 1
+    answer, _ = unreliable(*clique(24, table, states=range(size)), seed=seed, draws=1024)
+    assert answer["X0"]["4"].low is None
+
+
+def test_chains_that_all_stand_still_are_a_doubt_rather_than_no_error():
     network, given = clique(40, [[1, 1e-30], [1e-30, 0.9]])
     sampler = build(pose(network, "X0", given).problem, Budget(), 0)
     slots = sampler.plan.slot_start[-1]
@@ -117,6 +128,7 @@ def test_streaming_sums_give_the_textbook_diagnostics():
 
 
 def test_the_vectorised_exp_and_log():
+    exp, log = (numba.njit(function.py_func) for function in (kernel.exp, kernel.log))
     assert all(exp(x) == pytest.approx(np.exp(x), rel=1e-12, abs=0) for x in np.linspace(-699, 0, 2001))
     assert exp(-750.0) == exp(-1e30) == 0
     assert all(log(x) == pytest.approx(np.log(x), abs=1e-12) for x in np.geomspace(1, 1e6, 2001))

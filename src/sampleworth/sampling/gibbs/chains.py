@@ -14,8 +14,8 @@ _UNIFORMS = 1 << 15  # drawn at a time, to stay in the cache
 
 def advance(program: Program, state: States, rng: np.random.Generator, sweeps: int) -> tuple[Floats, Floats]:
     """Move the chains in place. Returns each tally's sum and sum of squares, shaped (slot, chain)."""
-    chains = state.shape[1]
-    sums, squares = np.zeros((program.slots, chains)), np.zeros((program.slots, chains))
+    chains, slots = state.shape[1], program.bounds.shape[1]
+    sums, squares = np.zeros((slots, chains)), np.zeros((slots, chains))
     code = program.steps, program.inputs, program.terms, program.places, program.tables
     messages = np.empty(program.message_entries * chains)
     scratch, offsets = np.empty((4, program.widest * chains)), np.empty(chains, dtype=np.uint32)
@@ -29,4 +29,4 @@ def advance(program: Program, state: States, rng: np.random.Generator, sweeps: i
 
 def bytes_per_chain(program: Program, variables: int, tallies: int) -> int:
     """What one chain needs, with this many numbers for each slot."""
-    return 12 * variables + 8 * (program.message_entries + 4 * program.widest + tallies * program.slots)
+    return 12 * variables + 8 * (program.message_entries + 4 * program.widest + tallies * len(program.bounds.T))

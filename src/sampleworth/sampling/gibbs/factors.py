@@ -58,7 +58,7 @@ def factors_of(problem: Problem) -> Factors:
             with np.errstate(divide="ignore"):
                 merged[scope] = merged.get(scope, 0.0) + np.log(aligned(table, scope))
         elif table.values.min() < 0.75:  # otherwise all ones: the table of a variable that has only one state left
-            forward[scope[-1]] = table
+            forward[scope[-1]] = Table(scope, aligned(table, scope))
     logs, floor = _with_finite_zeros(merged, sum(map(math.log, sizes)))
     core = tuple(variable for variable, inside in enumerate(in_core) if inside)
     in_order = tuple(forward[variable] for variable in sorted(forward))

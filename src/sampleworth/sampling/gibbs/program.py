@@ -17,6 +17,7 @@ from sampleworth.sampling.gibbs.factors import Table, summed
 from sampleworth.sampling.gibbs.kernel import LOOK_UP, SUM_OUT, WEIGH
 
 _CHECK_EVERY = 4096
+_MOST_SCANNED = 4096  # a larger table's bounds are taken as 0 and 1, which they nearly always are
 # Rough nanoseconds for each chain, which size the driver's blocks.
 _PER_STEP, _PER_WEIGHT, _PER_READ = 4.0, 1.5, 0.7
 
@@ -36,7 +37,7 @@ class Program:
     terms: Ints
     places: Ints
     tables: Floats
-    slots: int
+    bounds: Floats  # (2, slot): no tally is below the first row or above the second
     message_entries: int
     widest: int
     nanoseconds: float
@@ -58,7 +59,7 @@ class Writer:
     def __init__(self, sizes: Sequence[int], slots: Mapping[int, int], budget: Budget) -> None:
         self.entries = 0  # in the tables worked out so far
         self._sizes, self._untallied, self._budget = sizes, dict(slots), budget
-        self._slots = sum(sizes[variable] for variable in slots)
+        self._bounds = np.repeat([[0.0], [1.0]], sum(sizes[variable] for variable in slots), axis=1)
         self._steps: list[tuple[int, ...]] = []
         self._inputs: list[tuple[int, ...]] = []
         self._terms: list[tuple[int, int]] = []
@@ -72,8 +73,12 @@ class Writer:
         return len(self._steps)
 
     def look_up(self, variable: int, chances: Table) -> None:
-        """Draw a variable from a table of its conditional probabilities."""
-        self._step(LOOK_UP, variable, [chances], self._untallied.pop(variable, -1))
+        """Draw a variable from a table of its conditional probabilities, whose last axis is its own."""
+        slot, size = self._untallied.pop(variable, -1), self._sizes[variable]
+        self._step(LOOK_UP, variable, [chances], slot)
+        if slot >= 0 and chances.values.size <= _MOST_SCANNED:
+            rows = chances.values.reshape(-1, size)
+            self._bounds[:, slot : slot + size] = rows.min(axis=0), rows.max(axis=0)
 
     def weigh(self, variable: int, logs: Sequence[_Input]) -> None:
         """Draw a variable in proportion to the exponential of a sum."""
@@ -128,7 +133,7 @@ class Writer:
             np.array(self._terms, dtype=np.int64).reshape(-1, 2),
             np.array(self._places, dtype=np.int64),
             np.concatenate([np.zeros(0), *self._tables], axis=None),
-            self._slots,
+            self._bounds,
             self._message_entries,
             int((steps[:, 2] * steps[:, 3]).max(initial=1)),
             self._nanoseconds,

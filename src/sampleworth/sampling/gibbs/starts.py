@@ -1,8 +1,9 @@
 """Starts that satisfy the evidence and lie apart.
 
-Half the chains start from a forward draw, which finds what the prior favours, and half from uniform noise, which finds
-what it hides. Sweeps then repair broken tables. A chain that stays broken has those tables' variables shaken, as in
-WalkSAT (Selman, Kautz and Cohen 1994).
+A third of the chains start from a forward draw, which finds what the prior favours, and a third from uniform noise,
+which finds what it hides. The rest have every variable at one level of its states, such as all absent or all severe,
+where variables that reinforce each other have their modes. Sweeps then repair broken tables. A chain that stays broken
+has those tables' variables shaken, as in WalkSAT (Selman, Kautz and Cohen 1994).
 """
 
 from collections.abc import Sequence
@@ -49,7 +50,10 @@ class Starter:
         """Starts for up to `chains` chains, after at most `rounds` sweeps of repair."""
         state = np.zeros((self.sizes.size, chains), dtype=np.uint32)
         advance(self.forward, state, rng, 1)
-        state[:, 1::2] = rng.integers(self.sizes[:, None], size=state[:, 1::2].shape)
+        noisy, level = state[:, 1::3], state[:, 2::3]
+        noisy[:] = rng.integers(self.sizes[:, None], size=noisy.shape)
+        count, sizes = level.shape[1], self.sizes[:, None]
+        level[:] = (sizes * np.arange(count) + (sizes * rng.random()).astype(np.int64)) // count
         members, counts = self.zeros.members, np.diff(self.zeros.member_start)
         for attempt in range(rounds):
             broken = self.zeros.broken(state)

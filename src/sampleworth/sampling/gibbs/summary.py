@@ -21,6 +21,7 @@ _LEAST_CHAINS = {Mixing.PROVED: 4, Mixing.UNKNOWN: 24}
 _LEAST_LENGTH = {Mixing.PROVED: MIXING_SWEEPS, Mixing.UNKNOWN: 20}
 _MOST_DRIFT = 5.0
 _STILL = 1e-6
+_LEAST_ROOM = 0.01  # keeps a width where the tally is constant, and so covers its rounding
 
 
 def summary_of(plan: Plan, tally: Tally, level: float) -> Summary:
@@ -42,9 +43,9 @@ def summary_of(plan: Plan, tally: Tally, level: float) -> Summary:
     if not doubts and plan.mixing is Mixing.UNKNOWN:
         doubts = _not_mixed(plan, moments, health)
     unsure &= bool(doubts)
-    # Chains that may not have mixed are worth one draw each at most.
+    # Chains that may not have mixed count for one draw each at most.
     most_ess = np.where(unsure, moments.chains if plan.mixing is Mixing.UNKNOWN else tries, np.inf)
-    value, low, high, error, ess = _intervals(health, tries, level)
+    value, low, high, error, ess = _intervals(health, plan.sweep.bounds, tries, level)
     columns = value, *(np.where(unsure, np.nan, own) for own in (low, high, error)), np.minimum(ess, most_ess)
 
     marginals = with_certainties(
@@ -61,12 +62,15 @@ def _over_targets(plan: Plan, over_slots: Floats) -> Floats:
     return spread
 
 
-def _intervals(health: Health, tries: Floats, level: float) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+def _intervals(
+    health: Health, bounds: Floats, tries: Floats, level: float
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Value, low, high, error and ESS, where the run had `tries` independent chances to meet a rare state.
 
     Conditional probabilities can look steady only because a rare state of their neighbours has not come up. Were the
-    truth d above the mean, states that tally 1 would have to add d(1 - mean) to one sweep's variance, so each bound
-    solves d² = t²(variance + d·room / tries). For tallies of 0 and 1 this is close to Wilson's interval.
+    truth d above the mean, and the largest possible tally `room` above it, the unmet states would add up to d·room to
+    one sweep's variance. So each end solves d² = t²(variance + d·room / tries), which for tallies of 0 and 1 is close
+    to Wilson's interval.
     """
     mean, t = health.mean, float(stdtrit(max(health.freedom, 1.0), (1 + level) / 2))
 
@@ -75,11 +79,12 @@ def _intervals(health: Health, tries: Floats, level: float) -> tuple[Floats, Flo
         distance: Floats = pull + np.sqrt(pull**2 + t * t * health.variance)
         return distance
 
-    squared_error, plain = health.variance + tries**-2.0, mean * (1 - mean)
+    below, above = np.maximum(mean - bounds[0], _LEAST_ROOM), np.maximum(bounds[1] - mean, _LEAST_ROOM)
+    squared_error, plain = health.variance + (np.maximum(below, above) / tries) ** 2, mean * (1 - mean)
     # The allowance for unseen states alone does not make a run worth less than its tries.
     measured = np.divide(plain, health.variance, out=tries.copy(), where=health.variance > 0)
     ess = np.maximum(plain / squared_error, np.minimum(tries, np.where(plain > 0, measured, tries)))
-    low, high = np.maximum(mean - reach(mean), 0.0), np.minimum(mean + reach(1 - mean), 1.0)
+    low, high = np.maximum(mean - reach(below), 0.0), np.minimum(mean + reach(above), 1.0)
     return mean, low, high, np.sqrt(squared_error), ess
 
 
@@ -124,19 +129,20 @@ def _not_mixed(plan: Plan, moments: Moments, health: Health) -> tuple[Doubt, ...
         doubts.append(
             Doubt(
                 "chains-stuck",
-                f"In {moments.kept:,} sweeps, {still:,} linked variables never had a chance to move and no block draws "
-                "them together, so the chains may all be missing the same states. Use the method exact or guided.",
+                f"In {moments.kept:,} sweeps, {still:,} linked variables had states that never got a chance. No block "
+                "draws them together, so the chains may all be missing one explanation. "
+                "Use the method exact or guided.",
             )
         )
     return tuple(doubts)
 
 
 def _locked_together(plan: Plan, health: Health) -> int:
-    """How many variables stood still in linked groups that no block holds whole.
+    """How many variables have a state that never had a chance, in linked groups that no block holds whole.
 
-    A block that holds such a group has weighed all its other states, so its stillness is real.
+    Such states may be likely together though each is unlikely alone. A block that holds the group has weighed that.
     """
-    still = set(np.flatnonzero(np.maximum.reduceat(health.mean, plan.slot_start[:-1]) > 1 - _STILL).tolist())
+    still = set(np.flatnonzero(np.minimum.reduceat(health.mean, plan.slot_start[:-1]) < _STILL).tolist())
     scopes = [list(still.intersection(scope)) for scope in plan.scopes]
     groups = [{variable for place in places for variable in scopes[place]} for places in connected_places(scopes)]
     large = [block for block in plan.blocks if len(block) > 1]
