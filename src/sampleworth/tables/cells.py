@@ -9,7 +9,7 @@ from sampleworth.errors import FormatError
 from sampleworth.network.names import fold
 from sampleworth.tables.database import Connection, literal, literals
 from sampleworth.tables.dates import MOST_DAYS, TIME_OF_DAY, UnreadableDay, is_date, read_days
-from sampleworth.tables.fields import MISSING, Date, Field, Number, is_missing
+from sampleworth.tables.fields import MISSING, Date, Field, Number, Stored, is_missing
 from sampleworth.tables.formulas import GUARDED
 from sampleworth.tables.numbers import AMBIGUOUS, NumberStyle, is_number, is_numeral
 from sampleworth.tables.source import Source
@@ -60,6 +60,8 @@ class Cells:
     def sql(self, number: int, place: int, field: Field) -> tuple[str, str]:
         """Two steps: the value, which is to be named v{number}, and that value once checked."""
         value, stop = f"v{number}", f"error(concat('{STOP}{number}{STOP}', c{place}::VARCHAR))"
+        if isinstance(field, Stored) and self._types[place] in _STORED_NUMBERS:
+            return f"c{place}", value
         if not isinstance(field, Number | Date):
             return self._text(place), value
         empty = f" WHEN {self._missing(place)} THEN NULL" if isinstance(field, Date) or field.missing else ""

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -31,6 +32,17 @@ def connect(
         SET enable_external_access = false"""
     )
     return connection
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Give Ctrl-C its own name back, which DuckDB turns into another error."""
+    try:
+        yield
+    except (RuntimeError, duckdb.InterruptException) as error:
+        if "interrupted" in str(error).lower():
+            raise KeyboardInterrupt from None
+        raise
 
 
 def plain_path(file: Path, scratch: Path) -> str:

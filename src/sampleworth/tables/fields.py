@@ -40,7 +40,14 @@ class Date:
     column: str
 
 
-Field = Text | Number | Date
+@dataclass(frozen=True)
+class Stored:
+    """A number if that is how a frame or a Parquet file stores it, and otherwise like `Text`."""
+
+    column: str
+
+
+Field = Text | Number | Date | Stored
 
 
 def is_missing(cell: str | None) -> bool:

@@ -1,6 +1,7 @@
 """Tables that are already in memory: pandas, Polars and Arrow frames, dicts of columns and lists of rows."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sampleworth.errors import SampleworthError
 from sampleworth.network.names import spell
+from sampleworth.results.cases import Coded
 from sampleworth.tables.database import Connection
 from sampleworth.tables.source import Source, markless
 
@@ -32,8 +34,10 @@ def open_frame(frame: Any, connection: Connection) -> Source:
         frame = {name: [row.get(name) for row in frame] for name in dict.fromkeys(n for row in frame for n in row)}
     if isinstance(frame, np.ndarray) and frame.dtype.names:
         frame = {name: frame[name] for name in frame.dtype.names}
+    coder = None
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         names, frame = _from_pandas(frame)
+        coder = partial(_factorized, frame)
     elif isinstance(frame, Mapping):
         names, frame = list(frame), _from_columns(frame)
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema") and hasattr(frame, "shape"):
@@ -45,7 +49,8 @@ def open_frame(frame: Any, connection: Connection) -> Source:
     if not names:
         raise SampleworthError("The table has no columns. Give one with a header and rows.")
     connection.register("frame", frame)
-    return Source(_NAME, tuple(map(spell, names)), numbered("frame", len(names)), markless=isinstance(frame, dict))
+    relation = numbered("frame", len(names))
+    return Source(_NAME, tuple(map(spell, names)), relation, markless=isinstance(frame, dict), coder=coder)
 
 
 def numbered(relation: str, columns: int) -> str:
@@ -64,6 +69,15 @@ def _from_pandas(frame: Any) -> tuple[list[object], Any]:
         elif kind.name == "category" and kind.categories.inferred_type != "string":
             frame[column] = np.append(_texts(kind.categories.tolist()), [None])[frame[column].cat.codes]  # type: ignore[arg-type]
     return names, frame
+
+
+def _factorized(frame: Any, place: int) -> Coded:
+    column = frame.iloc[:, place]
+    try:
+        codes, labels = column.factorize()
+    except TypeError:  # it holds lists or dictionaries
+        codes, labels = column.map(_text).factorize()
+    return Coded([(_text(label) or "").strip(" ") for label in labels.tolist()], codes)
 
 
 def _from_columns(columns: Mapping[Any, Any]) -> dict[str, Any]:
@@ -96,9 +110,14 @@ def _column(values: Any) -> Any:
 
 
 def _texts(cells: Sequence[object], *, markless_numbers: bool = False) -> Any:
-    def text(cell: object) -> str | None:
-        if cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, Real) and cell != cell):
-            return None
-        return markless(float(cell)) if markless_numbers and isinstance(cell, float | np.floating) else spell(cell)
+    stored = (float, np.floating) if markless_numbers else ()
+    texts = (markless(float(cell)) if isinstance(cell, stored) and cell == cell else _text(cell) for cell in cells)  # type: ignore[arg-type]
+    return np.fromiter(texts, object, len(cells))
 
-    return np.array([text(cell) for cell in cells], dtype=object)
+
+def _text(cell: object) -> str | None:
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, Real) and cell != cell):
+        return None
+    if isinstance(cell, Mapping):
+        return "|".join(f"{spell(key)}:{value}" for key, value in cell.items())
+    return "|".join(map(spell, cell)) if isinstance(cell, list | tuple | set | frozenset | np.ndarray) else spell(cell)

@@ -36,7 +36,9 @@ def filled(row: Row) -> int:
 
 def is_comment(row: Row, width: int) -> bool:
     """A line that starts with # and has as many cells as the header is data, like "#1042,A,3"."""
-    return bool(row) and (row[0].startswith("```") or (row[0].startswith("#") and _lone(row, width)))
+    if not row or not row[0].startswith(("#", "```")):
+        return False
+    return len(row) != width or (filled(row) == 1 and (width == 1 or row[0][:2] in ("# ", "##", "#")))
 
 
 def find_layout(rows: Sequence[Row], expect: frozenset[str]) -> Layout | None:
@@ -66,10 +68,6 @@ def find_layout(rows: Sequence[Row], expect: frozenset[str]) -> Layout | None:
         names = _names(rows[full - 1])  # short of names, or behind a # as NumPy writes it
         return Layout(names, full, len(expect.intersection(map(fold, names))))
     return Layout(("",) * len(rows[full]), full, headed=False)
-
-
-def _lone(row: Row, width: int) -> bool:
-    return len(row) != width or (filled(row) == 1 and (width == 1 or row[0][1:2] in (" ", "#", "")))
 
 
 def _numeric(row: Row) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from sampleworth.results.cases import Coded
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -29,6 +31,7 @@ class Source:
     notes: tuple[str, ...] = ()
     keeps_blank_rows: bool = True  # False while blank rows are still to be filtered out
     tidied: Callable[[], "Source"] | None = None  # the slow way in, if `relation` is the fast one
+    coder: Callable[[int], Coded] | None = None  # a frame's own way to code a column, where that is quicker
 
 
 def markless(number: float) -> str:

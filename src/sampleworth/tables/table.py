@@ -14,9 +14,11 @@ import numpy as np
 
 from sampleworth.errors import FormatError, SampleworthError, TooExpensive, suggest
 from sampleworth.network.names import fold, spell
+from sampleworth.results.cases import Coded
 from sampleworth.runtime.budget import whole
 from sampleworth.tables.cells import STOP, Cells
-from sampleworth.tables.database import Connection, connect, first_line, identifier
+from sampleworth.tables.coding import coded_columns
+from sampleworth.tables.database import Connection, connect, first_line, identifier, interruptible
 from sampleworth.tables.dates import day_label
 from sampleworth.tables.fields import Field
 from sampleworth.tables.files import open_file
@@ -116,6 +118,12 @@ class Table:
         columns = self._retrying(lambda: self._execute(sql, fields, parameters).fetchnumpy())
         return {name: _unmasked(column) for name, column in columns.items()}
 
+    def coded(self, names: Sequence[str]) -> list[Coded]:
+        """Columns of text that have few distinct values."""
+        if coder := self._cells.source.coder:
+            return [coder(self._place(name)) for name in names]
+        return coded_columns(self.arrays, names)
+
     def _place(self, name: object) -> int:
         text, columns = spell(name), self._cells.source.columns
         matches = self._places.get(fold(text), []) if text.strip() else []
@@ -174,7 +182,8 @@ class Table:
 @contextmanager
 def _refusing(name: str) -> Iterator[None]:
     try:
-        yield
+        with interruptible():
+            yield
     except duckdb.OutOfMemoryException:
         raise TooExpensive(f"{name} needs more memory than is allowed. Use fewer columns or groups.") from None
     except (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException):
@@ -183,15 +192,13 @@ def _refusing(name: str) -> Iterator[None]:
         raise FormatError(f"{name} cannot be read: {first_line(error)}. Export it again.") from None
     except OSError as error:
         raise FormatError(f"Cannot read {name}: {error.strerror or error}. Check the path.") from None
-    except RuntimeError as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt) or "interrupted" in str(error):
-            raise KeyboardInterrupt from None  # DuckDB's word for Ctrl-C
-        raise
 
 
 def _unmasked(column: Any) -> Any:
     if not np.ma.isMaskedArray(column):
         return column
+    if column.dtype.kind in "iu" and column.count() and max(-int(column.min()), int(column.max())) > 2**53:
+        return np.array(column.tolist(), dtype=object)  # a float would change them
     if column.dtype.kind in "biuf":
         return column.astype(np.float64).filled(np.nan)
     values = column.data

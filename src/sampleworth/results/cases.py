@@ -1,0 +1,74 @@
+"""What the results that are long tables share: a column of states, and frames that keep it compact."""
+
+import importlib
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampleworth.errors import SampleworthError
+from sampleworth.results.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column of text with few distinct values: `labels[codes[row]]`, or nothing where the code is -1."""
+
+    labels: Sequence[str]
+    codes: NDArray[np.integer[Any]]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice) -> "Coded":
+        return Coded(self.labels, self.codes[rows])
+
+    def texts(self) -> NDArray[np.object_]:
+        """The cells themselves."""
+        return np.array([*self.labels, None], dtype=object)[self.codes]
+
+
+Column = Coded | NDArray[Any]
+
+
+class LongResult(Result):
+    """A result with a row for each case."""
+
+    @abstractmethod
+    def _table(self) -> dict[str, Column]:
+        """The main table, without spelling out its states."""
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: own.texts() if isinstance(own, Coded) else own for name, own in self._table().items()}
+
+    def to_pandas(self) -> Any:
+        """A pandas data frame, in which a column of states is categorical."""
+        pandas = _library("pandas")
+        return pandas.DataFrame(
+            {
+                name: pandas.Categorical.from_codes(own.codes, list(own.labels)) if isinstance(own, Coded) else own
+                for name, own in self._table().items()
+            }
+        )
+
+    def to_polars(self) -> Any:
+        """A Polars data frame, in which a column of states is an Enum, and a missing number is null."""
+        polars = _library("polars")
+
+        def series(name: str, column: Column) -> Any:
+            if isinstance(column, Coded):
+                labels = polars.Series(name, [*column.labels, None], dtype=polars.Enum(list(column.labels)))
+                return labels.gather(column.codes.astype(np.int64) % len(labels))
+            return polars.Series(name, column.tolist() if column.dtype == object else column, nan_to_null=True)
+
+        return polars.DataFrame([series(name, column) for name, column in self._table().items()])
+
+
+def _library(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise SampleworthError(f"{name} is not installed. Run `pip install {name}`.") from None

@@ -1,0 +1,67 @@
+"""A table of independent cases drawn from a network."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sampleworth.errors import SampleworthError
+from sampleworth.network.names import find_variable
+from sampleworth.network.question import Question
+from sampleworth.render.view import Table, Text, View
+from sampleworth.results.cases import Coded, Column, LongResult
+
+_MOST_ROWS, _MOST_COLUMNS = 10, 10
+_HOW = {
+    "forward": "each variable drawn given its parents",
+    "exact": "drawn from the exact posterior",
+    "rejection": "drawn from the posterior by rejection",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation(LongResult):
+    """`simulation[variable]` is an array of state names. Cases that were streamed to `output` are not kept."""
+
+    rows: int
+    method: Literal["forward", "exact", "rejection"]
+    seed: int
+    output: str | None
+    _question: Question
+    _states: NDArray[Any] | None  # (variable, row)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, variable: str) -> NDArray[np.object_]:
+        position = find_variable(self._question.network._positions, variable)
+        return Coded(self._question.network._nodes[position].states, self._kept()[position]).texts()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, as `--json` prints it. `cases` holds a list for each variable, or is null with `output`."""
+        cases = None if self._states is None else {name: own.tolist() for name, own in self._columns().items()}
+        about = {"rows": self.rows, "method": self.method, "seed": self.seed, "output": self.output}
+        return {**about, **self._question.to_dict(), "cases": cases}
+
+    def _kept(self) -> NDArray[Any]:
+        if self._states is None:
+            raise SampleworthError(f"The cases went to {self.output}, and were not kept. Read them from there.")
+        return self._states
+
+    def _table(self) -> dict[str, Column]:
+        nodes = self._question.network._nodes
+        return {node.name: Coded(node.states, codes) for node, codes in zip(nodes, self._kept(), strict=True)}
+
+    def _view(self) -> View:
+        condition = f", given {self._question.condition}" if self._question.condition else ""
+        title = f"{self.rows:,} independent case(s){condition}"
+        how = Text(f"Seed {self.seed}; {_HOW[self.method]}.", "note")
+        if self._states is None:
+            return View(title, [Text(f"Wrote {self.output}"), how])
+        nodes = self._question.network._nodes[:_MOST_COLUMNS]
+        first = self._states[:_MOST_COLUMNS, :_MOST_ROWS].T.tolist()
+        rows = [[node.states[state] for node, state in zip(nodes, case, strict=True)] for case in first]
+        whole = (len(nodes), len(rows)) == self._states.shape
+        part = "" if whole else f"The first {len(rows)} rows, and {len(nodes)} of {len(self._states):,} variables"
+        return View(title, [Table([node.name for node in nodes], rows, labels=len(nodes), title=part), how])

@@ -1,0 +1,1 @@
+"""Independent cases drawn from a network."""
