@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from sampleworth.exact.planning.groups import find_groups
 from sampleworth.exact.planning.routes import Price, Route, route_of
 from sampleworth.exact.planning.search import Effort
 from sampleworth.exact.posterior import Posterior
-from sampleworth.exact.running.slices import follow
+from sampleworth.exact.running.sharing import follow
 from sampleworth.exact.shrink import Packed, pack
 from sampleworth.network.problem import Problem
 from sampleworth.runtime.budget import Budget, format_bytes
@@ -60,10 +59,8 @@ def run(plan: Plan, problem: Problem, budget: Budget) -> Posterior:
     if problem is not plan.problem:
         return solve(problem, budget)
     packed, routes = plan.packed, _affordable(plan, budget)
-    marginals, log_evidence, done = packed.possible.astype(np.float64), packed.log_constant, 0.0
-    for route in routes:
-        check = partial(_checkpoint, budget, done / plan.seconds, route.seconds / plan.seconds)
-        share = follow(route, packed.factors, packed.small, budget, check)
+    marginals, log_evidence = packed.possible.astype(np.float64), packed.log_constant
+    for route, share in zip(routes, follow(routes, packed.factors, packed.small, budget), strict=True):
         if share.log2_mass == -math.inf:
             raise ImpossibleEvidence
         if route is routes[0] and packed.factors.weighs.any():
@@ -71,7 +68,6 @@ def run(plan: Plan, problem: Problem, budget: Budget) -> Posterior:
         answered = np.zeros(len(packed.targets), np.bool_)
         answered[route.targets] = True
         marginals[np.repeat(answered, problem.model.sizes) & packed.possible] = share.marginals
-        done += route.seconds
     return Posterior(marginals[problem.target_states], log_evidence / math.log(10))
 
 
@@ -104,8 +100,3 @@ def _affordable(plan: Plan, budget: Budget) -> list[Route]:
             plan.bytes,
         )
     return routes
-
-
-def _checkpoint(budget: Budget, before: float, share: float, done: float) -> None:
-    if before + share * done < 1 - 1e-9:  # a finished answer is never thrown away
-        budget.checkpoint("computing the exact answer", before + share * done)

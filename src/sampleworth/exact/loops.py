@@ -1,10 +1,11 @@
 """Loops written once, which run interpreted on small networks and compiled on all others.
 
-Loading Numba takes longer than interpreting a textbook network does. Both ways give the same digits, so a loop that is
-already compiled is always used.
+Loading Numba takes longer than interpreting a textbook network does. Both ways give the same digits, so what this
+process has done before may decide between them.
 """
 
 import threading
+import zlib
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -14,17 +15,14 @@ Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SMALL_VARIABLES = 48
-_SMALL_ENTRIES = 1024
-_PATIENCE = 100  # interpreted questions to one model, which together take about as long as loading Numba
 _LOADING = threading.Lock()
 
 
 class Loop(Generic[Arguments, Outcome]):
     """A function of arrays and numbers, in the subset of Python that Numba compiles."""
 
-    def __init__(self, function: Callable[Arguments, Outcome], purpose: str) -> None:
-        self._plain, self._purpose = function, purpose
+    def __init__(self, function: Callable[Arguments, Outcome], purpose: str, allocates: bool) -> None:
+        self._plain, self._purpose, self._allocates = function, purpose, allocates
         self._compiled: Callable[Arguments, Outcome] | None = None
 
     def __call__(self, small: bool) -> Callable[Arguments, Outcome]:
@@ -32,17 +30,14 @@ class Loop(Generic[Arguments, Outcome]):
         if self._compiled is None:
             if small:
                 return self._plain
-            from sampleworth.runtime.compiled import kernel
-
             with _LOADING:
-                _register_helpers(self._plain)
-                self._compiled = self._compiled or kernel(self._purpose, no_cfunc_wrapper=True)(self._plain)
+                self._compiled = self._compiled or _compile(self._plain, self._purpose, self._allocates)
         return self._compiled
 
 
-def loop(purpose: str) -> Callable[[Callable[Arguments, Outcome]], Loop[Arguments, Outcome]]:
+def loop(purpose: str, *, allocates: bool = True) -> Callable[[Callable[Arguments, Outcome]], Loop[Arguments, Outcome]]:
     """Mark a function that Python calls. `purpose` completes "Compiling ..."."""
-    return lambda function: Loop(function, purpose)
+    return lambda function: Loop(function, purpose, allocates)
 
 
 def helper(*, allocates: bool = False, **options: Any) -> Callable[[Function], Function]:
@@ -55,19 +50,39 @@ def helper(*, allocates: bool = False, **options: Any) -> Callable[[Function], F
     return mark
 
 
-def is_small(model: Model) -> bool:
-    """Whether to interpret one more question about this model. Counts the question."""
-    if len(model) > _SMALL_VARIABLES or len(model.entries) > _SMALL_ENTRIES:
-        return False
-    asked = model.memo["interpreted questions"] = model.memo.get("interpreted questions", 0) + 1
-    return bool(asked <= _PATIENCE)
+class _Patience:
+    """Interpreting is the quicker way to a process's first answers, and compiled code to all later ones."""
+
+    def __init__(self) -> None:
+        self._variables = 0
+
+    def __call__(self, model: Model) -> bool:
+        """Whether to interpret one more question about this model. Counts the question."""
+        before, self._variables = self._variables, self._variables + len(model)
+        if len(model) <= 48 and len(model.entries) <= 1024:
+            return before < 2000  # these together take about as long as loading Numba
+        return before == 0 and len(model) <= 100 and len(model.entries) <= 5000
 
 
-def _register_helpers(function: Callable[..., Any]) -> None:
+is_small = _Patience()
+
+
+def _compile(function: Function, purpose: str, allocates: bool) -> Function:
     from numba.extending import register_jitable
 
-    for name in function.__code__.co_names:
-        callee: Any = function.__globals__.get(name)
-        if hasattr(callee, "numba_options"):
-            register_jitable(error_model="numpy", no_cfunc_wrapper=True, **vars(callee).pop("numba_options"))(callee)
-            _register_helpers(callee)
+    from sampleworth.runtime.compiled import kernel
+
+    reached, fingerprint = [function], 0
+    for caller in reached:
+        code = caller.__code__
+        used: list[Any] = [caller.__globals__.get(name) for name in code.co_names]
+        numbers = [value for value in (*code.co_consts, *used) if isinstance(value, int | float)]
+        fingerprint = zlib.crc32(code.co_code + repr((code.co_names, numbers)).encode(), fingerprint)
+        reached += [callee for callee in used if hasattr(callee, "numba_options") and callee not in reached]
+    for callee in reached[1:]:
+        if options := vars(callee)["numba_options"]:
+            register_jitable(error_model="numpy", no_cfunc_wrapper=True, **options)(callee)
+            options.clear()  # once is enough
+    # Numba names its cache after the function, and would not notice a change to a helper in another file.
+    function.__qualname__ = f"{function.__name__}_{fingerprint:08x}"
+    return kernel(purpose, _nrt=allocates, no_cfunc_wrapper=True)(function)

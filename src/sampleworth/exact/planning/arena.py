@@ -33,9 +33,9 @@ def place_tables(steps: Ints, count: np.int64, entries: Ints, place: Ints, kept:
             start[best] += entries[table]
             length[best] -= entries[table]
             peak = max(peak, start[best])
-        for side in range(1, 3):
+        for side in range(3 if steps[step, 1] >= 0 else 1):
             table = steps[step, side]
-            if steps[step, 1] >= 0 and last_read[table] == step:
+            if table < len(entries) and last_read[table] <= step:
                 holes = _release(start, length, holes, place[table], entries[table])
     return peak
 

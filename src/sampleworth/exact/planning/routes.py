@@ -1,7 +1,11 @@
-"""Fit a tree into memory by slicing: fix a few variables, run once for each of their joint states, and add up."""
+"""Fit a tree into memory: first by computing tables twice instead of keeping them, then by slicing.
+
+Slicing fixes a few variables, runs once for each of their joint states, and adds up the results.
+"""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +44,7 @@ class Route(Price):
 def route_of(packed: Packed, candidate: Candidate, targets: Ints, memory: int, effort: Effort) -> Price:
     """A `Route` within `memory` if there is a sensible one. Otherwise the unsliced route, or just its price."""
     sizes, sliced = packed.factors.sizes.copy(), list[int]()
-    best = plain = _priced(packed, candidate, targets, sizes, sliced)
+    best = plain = _priced(packed, candidate, targets, sizes, sliced, memory)
     dearest = min(max(_DEAREST * plain.seconds, _ALWAYS_SENSIBLE), _NEVER_SENSIBLE)
     while best.bytes > memory and best.seconds <= dearest:
         variable = _best_to_slice(candidate, sizes)
@@ -52,11 +56,12 @@ def route_of(packed: Packed, candidate: Candidate, targets: Ints, memory: int, e
         sweeps = sweeps_in(allowance, candidate)
         tries = [annealed(packed, candidate, sizes, n, hot, effort) for n, hot in ((2, 0.01), (sweeps, 0.3))]
         candidate = min(tries, key=lambda attempt: attempt.price)
-        best = _priced(packed, candidate, targets, sizes, sliced)
+        best = _priced(packed, candidate, targets, sizes, sliced, memory)
     return best if best.seconds <= dearest else plain
 
 
-def _priced(packed: Packed, candidate: Candidate, targets: Ints, sizes: Ints, sliced: list[int]) -> Price:
+def _priced(packed: Packed, candidate: Candidate, targets: Ints, sizes: Ints, sliced: list[int], memory: int) -> Price:
+    """The route that keeps every table if that fits, and otherwise one that computes most of them twice."""
     slices = math.prod(packed.factors.sizes[sliced].tolist())
     if candidate.tree is None or candidate.entries is None:
         entries = 2.0**candidate.width
@@ -64,7 +69,12 @@ def _priced(packed: Packed, candidate: Candidate, targets: Ints, sizes: Ints, sl
     entries = float(candidate.entries.sum())
     if entries > _MOST_ENTRIES:
         return Price(8 * int(entries), slices * candidate.price * 1e9 / MATRIX_TERM, slices * candidate.price)
-    found = schedule(candidate.tree, packed.factors.sizes, sizes, targets, packed.small)
+    scheduled = partial(schedule, candidate.tree, packed.factors.sizes, sizes, targets, small=packed.small)
+    found = scheduled(0.0)
+    if 8 * found.arena > memory and targets.any():
+        # A run of n equal tables needs least memory when one in √n is kept.
+        thrift = math.sqrt(entries / candidate.entries.max())
+        found = min([found, *(scheduled(thrift * factor) for factor in (1, 2, 4))], key=lambda option: option.arena)
     seconds = slices * (float(found.program.clock[-1]) * 1e-9 + _PER_SLICE)
     return Route(8 * found.arena, slices * found.terms, seconds, found, np.flatnonzero(targets), tuple(sliced), slices)
 
@@ -80,8 +90,8 @@ def _best_to_slice(candidate: Candidate, sizes: Ints) -> int | None:
         return np.bincount(variables, np.repeat(weights / weights.sum(), tree.lengths), len(sizes))
 
     relative = entries / entries.max()
-    # The backward pass keeps every table. The forward pass alone keeps only a few, so the largest decide.
-    held, work = share(relative if candidate.passes > 1 else relative**3), share(relative**1.5)
+    # Few tables are held at once, so the largest decide the peak. Work grows a little faster than size.
+    held, work = share(relative**2), share(relative**1.5)
     saving = -np.log1p(-np.minimum(held, 1) * (1 - 1 / sizes))
     score = saving / (np.log(sizes - (sizes - 1) * np.minimum(work, 1)) + 0.1 * np.log(sizes) + 1e-9)
     return int(score.argmax()) if score.max() > 0 else None

@@ -24,6 +24,7 @@ _PER_VARIABLE = 100e-9
 _WIDEST = 80  # variables in a greedy order's clique; annealing never brings a wider one within reach
 _SLACK = 10  # variables by which annealing may widen a table
 _LONGEST_CALL = 0.25
+_INTERPRETED = 1e-4  # of compiled time; interpreting is several hundred times slower
 _COLD = 0.04
 
 
@@ -95,9 +96,10 @@ def annealed(packed: Packed, candidate: Candidate, sizes: Ints, sweeps: int, hot
     tree, cold = copy_of(candidate.tree), min(hot, _COLD)
     seconds = sweeps * len(tree.leaves) * _ROTATION
     calls = max(1, min(sweeps, math.ceil(seconds / _LONGEST_CALL)))
+    cool = anneal(packed.small and seconds < _INTERPRETED)
     for call in range(calls):
         begin, end = (1 / (1 / hot + (1 / cold - 1 / hot) * n / calls) for n in (call, call + 1))
-        cost, entries = anneal(packed.small)(tree, sizes, sweeps // calls, begin, end, 1000 * candidate.rounds + call)
+        cost, entries = cool(tree, sizes, sweeps // calls, begin, end, 1000 * candidate.rounds + call)
         effort.spend(seconds / calls + _PER_CALL)
     price = float(cost) * 1e-9 * candidate.passes
     return replace(candidate, tree=tree, price=price, entries=entries) if price < 1e200 else candidate

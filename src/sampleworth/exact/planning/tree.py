@@ -12,12 +12,12 @@ from sampleworth.exact.propagation import Factors
 from sampleworth.runtime.arrays import Floats, Ints
 
 # Rough nanoseconds on one core. They only rank plans and size the search, and are never measured at run time.
-STEP = 120.0
-SCALAR_TERM = 0.45
-MATRIX_TERM = 0.035
-MATRIX_CALL = 70.0
-MOVE = 0.45
-STORE = 0.4
+STEP = 150.0
+SCALAR_TERM = 0.7
+MATRIX_TERM = 0.05
+MATRIX_CALL = 100.0
+MOVE = 0.9
+STORE = 1.0
 
 
 class Tree(NamedTuple):

@@ -26,6 +26,7 @@ class Tiling(NamedTuple):
     depths: Ints
     extents: Ints  # of a tile, by role
     inside: Ints  # for each axis, 1 if tiles span it
+    digits: Ints
     buffers: Floats
 
 
@@ -89,23 +90,28 @@ def _describe_tiles(nest: Ints, tiling: Tiling) -> None:
     depths[0] = depth
 
 
-@helper(allocates=True)
+@helper()
 def multiply_tiles(arena: Floats, nest: Ints, out: int, left: int, right: int, tiling: Tiling, walk: Walk) -> None:
     """Add to the table at `out` every product of the nest, on the tiles last chosen."""
     _describe_tiles(nest, tiling)
     nests, depths, extents = tiling.nests, tiling.depths, tiling.extents
     batches, k, n, m = extents[_BATCH], extents[_SUMMED], extents[_COLUMN], extents[_ROW]
     c, a, b = tiling.buffers[:TILE], tiling.buffers[TILE : 2 * TILE], tiling.buffers[2 * TILE :]
-    c3, a3 = c[: batches * m * n].reshape((batches, m, n)), a[: batches * m * k].reshape((batches, m, k))
-    b3 = b[: batches * k * n].reshape((batches, k, n))
-    digits, held_left, held_right = np.zeros(len(nest), np.int64), -1, -1
+    held_left, held_right = -1, -1
     while out >= 0:
         if left != held_left:
             copy(a, arena[left:], nests[LEFT][: depths[LEFT]], np.bool_(False), walk)
         if right != held_right:
             copy(b, arena[right:], nests[RIGHT][: depths[RIGHT]], np.bool_(False), walk)
-        for batch in range(batches):
-            np.dot(a3[batch], b3[batch], c3[batch])
+        _matrix_products(c, a, b, batches, m, k, n)
         copy(arena[out:], c, nests[OUT][: depths[OUT]], np.bool_(True), walk)
         held_left, held_right = left, right
-        out, left, right = advance(nests[0][: depths[0]], digits, out, left, right)
+        out, left, right = advance(nests[0][: depths[0]], tiling.digits, out, left, right)
+
+
+@helper(allocates=True)
+def _matrix_products(c: Floats, a: Floats, b: Floats, batches: int, m: int, k: int, n: int) -> None:
+    lefts, rights = a[: batches * m * k].reshape((batches, m, k)), b[: batches * k * n].reshape((batches, k, n))
+    outs = c[: batches * m * n].reshape((batches, m, n))
+    for batch in range(batches):
+        np.dot(lefts[batch], rights[batch], outs[batch])

@@ -6,8 +6,10 @@ a power of two, which loses nothing. A zero is therefore always a true zero.
 
 import math
 
+import numpy as np
+
 from sampleworth.exact.loops import helper
-from sampleworth.runtime.arrays import Floats
+from sampleworth.runtime.arrays import Floats, Ints
 
 # The columns of a table's row of bounds. Its true entries are the stored ones times 2^EXPONENT.
 LOW, HIGH, EXPONENT = range(3)
@@ -15,19 +17,24 @@ LOW, HIGH, EXPONENT = range(3)
 FINE, ALL_ZERO, TOO_WIDE = range(3)
 
 _LIMIT = 2.0**480  # leaves room for a sum of 2^60 products
+_UNSIGNED = (1 << 63) - 1
 _LN2 = math.log(2)
 
 
 @helper()
 def settle(table: Floats, bounds: Floats) -> int:
-    """Bring a table into range, unless it is `ALL_ZERO` or its entries are spread `TOO_WIDE`."""
-    if bounds[LOW] >= 1 / _LIMIT and bounds[HIGH] <= _LIMIT:
+    """Bring a table into range, unless it is `ALL_ZERO` or its entries are spread `TOO_WIDE`.
+
+    A single number is always looked at, so a forward pass that ends in 0 is always caught.
+    """
+    if len(table) > 1 and bounds[LOW] >= 1 / _LIMIT and bounds[HIGH] <= _LIMIT:
         return FINE
-    low, high = _extremes(table)
+    _find_extremes(table.view(np.int64), bounds.view(np.int64))
+    low, high = bounds[LOW], bounds[HIGH]
     if high == 0:
         return ALL_ZERO
     exponent = 0
-    if low < 1 / _LIMIT**0.5 or high > _LIMIT**0.5 or high < 2.0**-32:
+    if low < 1 / _LIMIT**0.5 or high > _LIMIT**0.5:
         exponent = max(-1000, (math.frexp(low)[1] + math.frexp(high)[1]) // 2)
         scale = math.ldexp(1.0, -exponent)
         low, high = low * scale, high * scale
@@ -39,16 +46,14 @@ def settle(table: Floats, bounds: Floats) -> int:
     return FINE
 
 
-@helper(fastmath={"nnan", "nsz", "reassoc"})
-def _extremes(table: Floats) -> tuple[float, float]:
-    """The least positive entry, and the greatest."""
-    low, high = math.inf, 0.0
-    for place in range(len(table)):
-        entry = table[place]
-        positive = entry if entry > 0 else math.inf
-        low = positive if positive < low else low
-        high = entry if entry > high else high
-    return low, high
+@helper()
+def _find_extremes(bits: Ints, bounds: Ints) -> None:
+    """The least positive entry and the greatest. Floats order as their bits do, and loops on integers vectorise."""
+    low, high = _UNSIGNED - 1, 0
+    for place in range(len(bits)):
+        entry = bits[place] & _UNSIGNED
+        low, high = min(low, (entry - 1) & _UNSIGNED), max(high, entry)
+    bounds[LOW], bounds[HIGH] = low + 1, high
 
 
 @helper()

@@ -14,7 +14,6 @@ from sampleworth.exact.running.nests import (
     DEEPEST,
     LEFT,
     LENGTH,
-    LISTED,
     LOGARITHMS,
     LONGEST_RUN,
     OUT,
@@ -46,20 +45,31 @@ class Workspace(NamedTuple):
     mode: int
 
 
-@loop("exact inference")
 def carry_out(
-    program: Program, factors: Factors, space: Workspace, first: int, end: int, phases: int, part: int, parts: int
+    program: Program, factors: Factors, space: Workspace, small: bool, steps: range, phases: int, parts: int, part: int
 ) -> int:
-    """Do some phases of steps `first` to `end`, and of their work one part. Stops at a step that is not `FINE`."""
-    arena, bounds, logarithms, longest = space.arena, space.bounds, space.mode == LOGARITHMS, LONGEST_RUN
-    for size in factors.sizes:
-        longest = max(longest, size, LISTED)
-    walk = Walk(np.empty((3, longest), np.uint64), np.zeros(DEEPEST, np.int64))
-    nests, digits = np.empty((7, DEEPEST, 4), np.int64), np.zeros(DEEPEST, np.int64)
-    tiling = Tiling(
-        nests[3:], np.zeros(4, np.int64), np.zeros(4, np.int64), np.zeros(DEEPEST, np.int64),
-        np.empty(3 * TILE if space.mode == VECTOR else 0, np.float64),
-    )  # fmt: skip
+    """Do some phases of some steps, and of their work one part. Stops at a step that does not end `FINE`."""
+    nests, counters = np.empty((7, DEEPEST, 4), np.int64), np.zeros((6, DEEPEST), np.int64)
+    walk = Walk(np.empty((3, max(LONGEST_RUN, int(factors.sizes.max()))), np.uint64), counters[0])
+    buffers = np.empty(3 * TILE if space.mode == VECTOR else 0)
+    tiling = Tiling(nests[3:], counters[1], counters[2], counters[3], counters[4], buffers)
+    which = (steps.start, steps.stop, phases, part, parts)
+    return _carry_out(small)(program, factors, space, which, nests, counters[5], walk, tiling)
+
+
+@loop("exact inference", allocates=False)
+def _carry_out(
+    program: Program,
+    factors: Factors,
+    space: Workspace,
+    which: tuple[int, int, int, int, int],
+    nests: Ints,
+    digits: Ints,
+    walk: Walk,
+    tiling: Tiling,
+) -> int:
+    first, end, phases, part, parts = which
+    arena, bounds, logarithms = space.arena, space.bounds, space.mode == LOGARITHMS
     for step in range(first, end):
         result, left, right = program.steps[step, 0], program.steps[step, 1], program.steps[step, 2]
         table = arena[program.place[result] : program.place[result] + program.entries[result]]
