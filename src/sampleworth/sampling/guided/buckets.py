@@ -21,7 +21,10 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Buckets:
-    """`parts` is in the order of elimination. Tables are numbered as in `Factors`, and the messages follow them."""
+    """`parts` is in the order of elimination. Tables are numbered as in `Factors`, and the messages follow them.
+
+    A message goes to the bucket of the last variable in its scope.
+    """
 
     parts: dict[int, list[Part]]
     scopes: list[tuple[int, ...]]
@@ -43,7 +46,6 @@ def partition(factors: Factors, order: Sequence[int], cap: float) -> Buckets:
     for variable, tables in held.items():
         parts[variable] = []
         for inputs, members in _groups(tables, scopes, sizes, cap * sizes[variable]):
-            # The next variable to go is the last axis, so that its states lie side by side.
             scope = tuple(sorted(members - {variable}, key=place.__getitem__, reverse=True))
             parts[variable].append(Part(inputs, len(scopes)))
             if scope:

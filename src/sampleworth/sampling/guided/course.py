@@ -6,7 +6,7 @@ import numpy as np
 
 from sampleworth.runtime.arrays import Flags, Floats, Ints
 from sampleworth.sampling.guided.layout import Layout
-from sampleworth.sampling.guided.particles import populate
+from sampleworth.sampling.guided.particles import draw_core, draw_rest
 from sampleworth.sampling.guided.proposal import Proposal
 from sampleworth.sampling.streams import Stream
 
@@ -16,10 +16,10 @@ _SCRATCH_BYTES = 32 << 20
 
 @dataclass(frozen=True, eq=False)
 class Course:
-    """`slots` and `weighted` are by step, as `populate` takes them. `work` counts one particle's table look-ups."""
+    """`rest` lists the steps taken after the core. `slots` and `weighted` are by step. `work` is one particle's."""
 
     proposal: Proposal
-    steps: Ints
+    rest: Ints
     slots: Ints
     weighted: Flags
     work: int
@@ -33,21 +33,28 @@ class Course:
     @property
     def _scratch_rows(self) -> tuple[int, int, int]:
         size = self.proposal.layout.size
-        return size.size, self.proposal.splits, int(size[self.steps].max(initial=1))
+        return size.size, self.proposal.splits, int(size.max(initial=1))
 
-    def run(self, random: Stream, sizes: Ints, width: int) -> tuple[Floats, Floats, Floats]:
-        """For populations of these sizes: log estimates of P(evidence), families' squared shares, and shares."""
-        layout, entries, lanes = self.proposal.layout, self.proposal.entries, int(sizes.max())
-        states, splits, widest = self._scratch_rows
-        scratch = np.empty((states, lanes), np.uint16), np.empty((splits, lanes), np.uint32), np.empty((widest, lanes))
-        shares = np.zeros((sizes.size, width))
-        outcomes = np.array(
-            [
-                populate(layout, entries, self.steps, self.slots, self.weighted, random, size, *scratch, row)
-                for size, row in zip(sizes.tolist(), shares, strict=True)
-            ]
-        )
-        return outcomes[:, 0] + self.proposal.log_scale, outcomes[:, 1], shares
+    def run(self, random: Stream, sizes: Ints, kept: Ints, width: int) -> tuple[Floats, Floats, Floats]:
+        """For populations of these sizes: log estimates of P(evidence), families' squared shares, and rows of shares.
+
+        Each population goes on from the core with `kept` of its particles.
+        """
+        layout, entries, slots = self.proposal.layout, self.proposal.entries, self.slots
+        # Rows a power of two apart would compete for the same lines of the cache.
+        lanes = int(sizes.max()) + 32
+        steps, splits, widest = self._scratch_rows
+        states, ancestors = np.empty((steps, lanes), np.uint16), np.empty((splits, lanes), np.uint32)
+        cells, shares = np.empty((widest, lanes)), np.empty(lanes)
+        log_means, families, sums = np.zeros(sizes.size), 1 / sizes, np.zeros((sizes.size, width))
+        for number, (size, few, own) in enumerate(zip(sizes.tolist(), kept.tolist(), sums, strict=True)):
+            if layout.core:
+                log_means[number], families[number] = draw_core(
+                    layout, entries, slots, random, size, few, states, ancestors, cells, shares, own
+                )
+            if self.rest.size and log_means[number] > -np.inf:
+                draw_rest(layout, entries, self.rest, slots, self.weighted, random, few, states, cells, shares, own)
+        return log_means + self.proposal.log_scale, families, sums
 
 
 def course_of(proposal: Proposal, slot_of: Ints | None = None) -> Course:
@@ -70,7 +77,7 @@ def course_of(proposal: Proposal, slot_of: Ints | None = None) -> Course:
     weighted = np.arange(count) < layout.core
     for step in steps[layout.core :].tolist() if layout.core else ():
         weighted[step] = any(weighted[other] for other in uses(step))
-    return Course(proposal, steps, slots, weighted, int(step_work(layout)[steps].sum()) + 1)
+    return Course(proposal, steps[layout.core :], slots, weighted, int(step_work(layout)[steps].sum()) + 1)
 
 
 def step_work(layout: Layout) -> Ints:

@@ -1,5 +1,6 @@
 """Buckets as the flat arrays that the kernels walk."""
 
+import heapq
 from itertools import chain
 from typing import NamedTuple
 
@@ -52,7 +53,9 @@ def lay_out(factors: Factors, buckets: Buckets) -> tuple[Layout, range]:
     sizes, lengths, axes = factors.sizes.tolist(), [], []
     for table in tables:
         own, stride = [], 1
-        for variable in reversed(buckets.scopes[table]):
+        # A message's last axis is the last to be drawn, so that the states of that variable lie side by side.
+        scope = buckets.scopes[table] if table < given else sorted(buckets.scopes[table], key=step_of.__getitem__)
+        for variable in reversed(scope):
             own.append((step_of[variable], stride))
             stride *= sizes[variable]
         axes.append(sorted(own, reverse=True))
@@ -84,10 +87,25 @@ def lay_out(factors: Factors, buckets: Buckets) -> tuple[Layout, range]:
 
 
 def _core(buckets: Buckets) -> dict[int, None]:
-    """The split buckets and those that their messages reach, in the order of drawing."""
-    reached = set()
+    """The split buckets and all that they depend on, in the order of drawing.
+
+    A split bucket comes as soon as it can, so that a poor choice is weighed before more is built on it.
+    """
+    needs: dict[int, set[int]] = {}
+    users: dict[int, list[int]] = {}
     for variable, parts in buckets.parts.items():
-        if len(parts) > 1 or variable in reached:
-            reached.add(variable)
-            reached.update(scope[-1] for part in parts if (scope := buckets.scopes[part.message]))
-    return dict.fromkeys(variable for variable in reversed(buckets.parts) if variable in reached)
+        if len(parts) > 1 or variable in users:
+            needs[variable] = {other for part in parts for other in buckets.scopes[part.message]}
+            for other in needs[variable]:
+                users.setdefault(other, []).append(variable)
+    rank = {variable: (len(buckets.parts[variable]) == 1, -place, variable) for place, variable in enumerate(needs)}
+    ready = sorted(rank[variable] for variable, others in needs.items() if not others)
+    core: dict[int, None] = {}
+    while ready:
+        variable = heapq.heappop(ready)[-1]
+        core[variable] = None
+        for user in users.get(variable, ()):
+            needs[user].remove(variable)
+            if not needs[user]:
+                heapq.heappush(ready, rank[user])
+    return core

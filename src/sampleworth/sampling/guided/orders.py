@@ -3,6 +3,7 @@
 import math
 
 from sampleworth.exact.ordering import elimination_order
+from sampleworth.exact.planning.orders import annealed_order
 from sampleworth.runtime.budget import Budget
 from sampleworth.sampling.guided.buckets import Buckets, partition
 from sampleworth.sampling.guided.factors import Factors
@@ -10,7 +11,7 @@ from sampleworth.sampling.guided.proposal import ACTIVITY
 
 # One message is one uninterrupted piece of work, and the kernels index it with 32 bits.
 _LARGEST_MESSAGE = 1 << 26
-_ORDERS_PER_SEARCH = 5
+_ORDERS_PER_SEARCH = 4
 
 
 class Orders:
@@ -18,28 +19,26 @@ class Orders:
 
     def __init__(self, factors: Factors) -> None:
         self._factors = factors
-        self._whole: list[Buckets] = []
+        self._scopes = [factors.scopes[table] for table in factors.informative]
+        self._whole = [partition(factors, elimination_order(self._scopes, factors.sizes, weighted=True), math.inf)]
 
     @property
     def narrowest(self) -> list[int]:
         """The orders so far, by the entries that they need when nothing is split."""
         return sorted(range(len(self._whole)), key=lambda order: self._whole[order].entries)
 
-    def add(self, budget: Budget) -> None:
-        """Find one more order."""
-        budget.checkpoint(ACTIVITY)
-        factors, seed = self._factors, len(self._whole)
-        scopes = [factors.scopes[table] for table in factors.informative]
-        order = elimination_order(scopes, factors.sizes, seed=seed, weighted=seed % 2 == 0)
-        self._whole.append(partition(factors, order, math.inf))
+    def unsplit(self, entries: int, effort: float, budget: Budget) -> Buckets | None:
+        """Exact buckets within this size, if an order so far gives them, or one of a few more.
 
-    def unsplit(self, entries: int, budget: Budget) -> Buckets | None:
-        """Exact buckets within this size, if an order so far or one of a few more gives them."""
+        Each new order gets `effort` seconds' worth of counted search.
+        """
         # Messages no larger than the network's own tables are not worth splitting.
         entries = max(entries, self._factors.log_entries.size)
         for attempt in range(_ORDERS_PER_SEARCH + 1):
             if attempt:
-                self.add(budget)
+                budget.checkpoint(ACTIVITY)
+                order = annealed_order(self._scopes, self._factors.sizes, budget, effort=effort, seed=len(self._whole))
+                self._whole.append(partition(self._factors, order, math.inf))
             best = self._whole[self.narrowest[0]]
             if best.entries <= entries and best.largest <= _LARGEST_MESSAGE:
                 return best

@@ -1,4 +1,8 @@
-"""The kernel that draws one population: sequential Monte Carlo, one variable at a time across all particles."""
+"""The kernels that draw one population, one variable at a time across all its particles.
+
+`states`, `ancestors` and `cells` are scratch, with a row for each step, split and state. By step, `slots` is the place
+of its states in `sums`, or -1.
+"""
 
 from typing import Any
 
@@ -8,11 +12,69 @@ from sampleworth.runtime.arrays import Flags, Floats, Ints
 from sampleworth.runtime.compiled import inner, kernel
 from sampleworth.sampling.guided.lanes import add_rows, exp, exponentiate, log
 from sampleworth.sampling.guided.layout import Layout
-from sampleworth.sampling.streams import WIDTH, Stream, fill_uniform
+from sampleworth.sampling.streams import WIDTH, Stream, fill_bits
+
+# Resample when the ESS falls below this share of the particles.
+_LEAST_SHARE = 0.5
+
+
+@kernel("the guided sampler's weights", fastmath={"contract"})
+def draw_core(
+    layout: Layout,
+    entries: Floats,
+    slots: Ints,
+    random: Stream,
+    count: int,
+    kept: int,
+    states: Any,
+    ancestors: Any,
+    cells: Floats,
+    shares: Floats,
+    sums: Floats,
+) -> tuple[float, float]:
+    """Sequential Monte Carlo from `count` particles, of which `kept` are left in `states` with their `shares`.
+
+    Returns the log of the mean weight, and the sum of the squared shares that the first particles' families end with.
+    """
+    rows, bits = np.empty(count, np.uint32), np.empty((count + WIDTH - 1) // WIDTH * WIDTH, np.uint64)
+    peak, total, log_weights = np.empty(count), np.empty(count), np.empty(count)
+    epoch = np.empty(layout.core, np.int64)  # the resamplings that a step's states have been through
+    for lane in range(count):
+        log_weights[lane] = 0.0
+    log_mean, resamplings = 0.0, np.int64(0)
+
+    for step in range(layout.core):
+        _conditional(layout, entries, step, states, count, rows, cells, peak, total)
+        low, high = layout.part_start[step], layout.part_start[step + 1]
+        if high - low > 1:
+            # The bucket's true sum takes the place of the messages that it sent.
+            for part in range(low, high):
+                message = layout.message[part]
+                _locate(layout, layout.axis_start[message], layout.axis_start[message + 1], states, count, rows)
+                for lane in range(count):
+                    peak[lane] -= entries[np.uint64(layout.entry_start[message]) + rows[lane]]
+            log_mass = _reweigh(log_weights, peak, total, shares, count)
+            if log_mass == -np.inf:
+                return -np.inf, 1.0
+            log_mean += log_mass
+            # The weight does not depend on this step's state, so resampling comes before drawing it.
+            if step < layout.core - 1 and _LEAST_SHARE * count * _dot(shares, shares, count) > 1:
+                _resample(layout, step, shares, count, count, random, bits, states, ancestors[resamplings], epoch, rows)
+                for lane in range(count):
+                    log_weights[lane] = 0.0
+                resamplings += 1
+                _conditional(layout, entries, step, states, count, rows, cells, peak, total)
+        _choose(cells, layout.size[step], count, total, random, bits, states[step])
+        epoch[step] = resamplings
+
+    families = _trace(slots, states, ancestors, epoch, resamplings, shares, count, sums)
+    if kept < count:
+        _resample(layout, layout.core, shares, count, kept, random, bits, states, ancestors[0], epoch, rows)
+    return log_mean, families
 
 
 @kernel("the guided sampler", fastmath={"contract"})
-def populate(
+def draw_rest(
     layout: Layout,
     entries: Floats,
     steps: Ints,
@@ -21,77 +83,24 @@ def populate(
     random: Stream,
     count: int,
     states: Any,
-    ancestors: Any,
     cells: Floats,
+    shares: Floats,
     sums: Floats,
-) -> tuple[float, float]:
-    """Draw `count` particles through `steps`, which include the core, and put the targets' shares in `sums`.
-
-    By step, `slots` is the place of its states in `sums` or -1, and `weighted` says whether it depends on the core.
-    `states`, `ancestors` and `cells` are scratch, with a row for each step, split and state. Returns the log of the
-    mean weight, and the sum of the squared shares of the weight that the first particles' families hold in the end.
-    """
-    rows, uniform = np.empty(count, np.uint32), np.empty((count + WIDTH - 1) // WIDTH * WIDTH)
-    peak, total, shares, log_weights = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    epoch = np.empty(layout.core, np.int64)  # the resamplings that a step's states have been through
-    for lane in range(count):
-        shares[lane], log_weights[lane] = 1 / count, 0.0
-    log_mean, families, resamplings = 0.0, 1 / count, np.int64(0)
-
+) -> None:
+    """Take these steps after the core. One that is not `weighted` owes nothing to the core, and ignores `shares`."""
+    rows, bits = np.empty(count, np.uint32), np.empty((count + WIDTH - 1) // WIDTH * WIDTH, np.uint64)
+    peak, total = np.empty(count), np.empty(count)
     for step in steps:
-        size, low, high = layout.size[step], layout.part_start[step], layout.part_start[step + 1]
         _conditional(layout, entries, step, states, count, rows, cells, peak, total)
-        if high - low > 1:
-            for lane in range(count):
-                peak[lane] += log(total[lane])
-            for part in range(low, high):
-                message = layout.message[part]
-                _locate(layout, layout.axis_start[message], layout.axis_start[message + 1], states, count, rows)
-                for lane in range(count):
-                    peak[lane] -= entries[np.uint64(layout.entry_start[message]) + rows[lane]]
-            most = -np.inf
-            for lane in range(count):
-                log_weights[lane] = log_weights[lane] + peak[lane] if log_weights[lane] > -np.inf else -np.inf
-                most = log_weights[lane] if log_weights[lane] > most else most
-            if most == -np.inf:
-                return -np.inf, 1.0
-            for lane in range(count):
-                log_weights[lane] -= most
-                shares[lane] = exp(log_weights[lane])
-                peak[lane] = 1.0
-            mass = _dot(shares, peak, count)
-            for lane in range(count):
-                shares[lane] /= mass
-            log_mean, crowding = log_mean + most, count * _dot(shares, shares, count)
-            if step == layout.core - 1 or crowding > 2:
-                log_mean += log(mass / count)
-            # The last weights are kept: resampling after them would only add noise.
-            if step < layout.core - 1 and crowding > 2:
-                fill_uniform(random, uniform)
-                _resample(shares, uniform[0], ancestors[resamplings], count)
-                for earlier in range(step):
-                    if layout.last_use[earlier] >= step:
-                        _inherit(states[earlier], ancestors[resamplings], count, rows)
-                        epoch[earlier] += 1
-                for lane in range(count):
-                    shares[lane], log_weights[lane] = 1 / count, 0.0
-                resamplings += 1
-                _conditional(layout, entries, step, states, count, rows, cells, peak, total)
-
-        if step < layout.core or layout.last_use[step] > step:
-            fill_uniform(random, uniform)
-            _choose(cells, size, count, total, uniform, states[step])
-        if step < layout.core:
-            epoch[step] = resamplings
-        elif slots[step] >= 0:
+        if slots[step] >= 0:
             # No later weight depends on this variable, so its probabilities can be tallied instead of its state.
+            own, even = weighted[step], 1 / count
             for lane in range(count):
-                peak[lane] = (shares[lane] if weighted[step] else 1 / count) / (total[lane] + 1e-300)
-            for state in range(size):
+                peak[lane] = (shares[lane] if own else even) / (total[lane] + 1e-300)
+            for state in range(layout.size[step]):
                 sums[slots[step] + state] = _dot(cells[state], peak, count)
-        if step == layout.core - 1:
-            families = _trace(slots, states, ancestors, epoch, resamplings, shares, count, sums)
-    return log_mean, families
+        if layout.last_use[step] > step:
+            _choose(cells, layout.size[step], count, total, random, bits, states[step])
 
 
 @inner
@@ -131,38 +140,80 @@ def _conditional(
 
 
 @inner
-def _choose(cells: Floats, size: int, count: int, total: Floats, uniform: Floats, chosen: Any) -> None:
-    """Take the last state of nonzero probability that begins at or before the uniform number."""
+def _choose(cells: Floats, size: int, count: int, total: Floats, random: Stream, bits: Any, chosen: Any) -> None:
+    """Take the last state of nonzero probability that begins at or before a uniform number. Uses up `total`."""
+    fill_bits(random, bits)
     for lane in range(count):
-        uniform[lane] *= total[lane]
+        total[lane] *= _uniform(bits[lane])
         chosen[lane] = 0
     for state in range(size):
         for lane in range(count):
-            reached = (uniform[lane] >= 0) & (cells[state, lane] > 0)
+            reached = (total[lane] >= 0) & (cells[state, lane] > 0)
             chosen[lane] = np.uint16(state) if reached else chosen[lane]
-            uniform[lane] -= cells[state, lane]
+            total[lane] -= cells[state, lane]
 
 
 @inner
-def _resample(shares: Floats, offset: float, parents: Any, count: int) -> None:
-    """Systematic resampling, which never picks a particle of no weight."""
-    last = count - 1
+def _uniform(bits: np.uint64) -> float:
+    return float(np.uint64((bits >> np.uint64(12)) | np.uint64(0x3FF0000000000000)).view(np.float64) - 1.0)
+
+
+@inner
+def _reweigh(log_weights: Floats, peak: Floats, total: Floats, shares: Floats, count: int) -> float:
+    """Multiply the weights by `total` × exp(`peak`), and scale them back to a mean of 1. Returns that scale's log."""
+    for lane in range(count):
+        grown = log_weights[lane] + peak[lane] + log(total[lane])
+        log_weights[lane] = grown if log_weights[lane] > -np.inf else -np.inf
+    most = -np.inf
+    for lane in range(count):
+        most = log_weights[lane] if log_weights[lane] > most else most
+    if most == -np.inf:
+        return most
+    # Square roots, so that their product with themselves gives the sum.
+    for lane in range(count):
+        shares[lane] = exp(0.5 * (log_weights[lane] - most))
+    mass = _dot(shares, shares, count)
+    log_mass = most + log(mass / count)
+    for lane in range(count):
+        shares[lane] *= shares[lane] * (1 / mass)
+        log_weights[lane] -= log_mass
+    return log_mass
+
+
+@inner
+def _resample(
+    layout: Layout,
+    step: int,
+    shares: Floats,
+    count: int,
+    kept: int,
+    random: Stream,
+    bits: Any,
+    states: Any,
+    parents: Any,
+    epoch: Ints,
+    scratch: Any,
+) -> None:
+    """Systematic resampling, which never picks a particle of no weight. Only states still needed are copied."""
+    fill_bits(random, bits)
+    offset, last = _uniform(bits[0]), count - 1
     while shares[last] == 0:
         last -= 1
     parent, reach = 0, shares[0]
-    for lane in range(count):
-        while parent < last and reach * count <= lane + offset:
+    for lane in range(kept):
+        while parent < last and reach * kept <= lane + offset:
             parent += 1
             reach += shares[parent]
         parents[lane] = parent
-
-
-@inner
-def _inherit(own: Any, parents: Any, count: int, scratch: Any) -> None:
-    for lane in range(count):
-        scratch[lane] = own[parents[lane]]
-    for lane in range(count):
-        own[lane] = scratch[lane]
+    for earlier in range(step):
+        if layout.last_use[earlier] >= step:
+            epoch[earlier] += 1
+            for lane in range(kept):
+                scratch[lane] = states[earlier, parents[lane]]
+            for lane in range(kept):
+                states[earlier, lane] = scratch[lane]
+    for lane in range(kept):
+        shares[lane] = 1 / kept
 
 
 @inner

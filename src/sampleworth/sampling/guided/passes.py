@@ -16,6 +16,8 @@ from sampleworth.sampling.guided.layout import Layout
 
 _BLOCK = 512
 _WORK_PER_CALL = 20_000_000
+# Beliefs have 32 bits. Whatever is possible keeps this much, so that a belief of zero is a proof.
+_LEAST_BELIEF = 1e-37
 
 
 @kernel("the guided sampler's tables", fastmath={"contract"})
@@ -54,11 +56,15 @@ def spread(layout: Layout, entries: Floats, tilts: Floats, beliefs: Any, part: i
         first, end = layout.entry_start[layout.message[part]], layout.entry_start[layout.message[part] + 1]
         rows, bases, cells = _blocks(layout, part)
         size, count = cells.shape
-        peak, total = np.empty(count), np.empty(count)
+        peak, total, least = np.empty(count), np.empty(count), np.empty((size, count))
         if end - first == 1:
             beliefs[first - origin] = 1
         for row in range(0, end - first, count):
             _product(layout, entries, tilts, part, row, rows, bases, cells)
+            for state in range(size):
+                for lane in range(count):
+                    alive = (cells[state, lane] > -np.inf) & (beliefs[np.uint64(first - origin + row + lane)] > 0)
+                    least[state, lane] = _LEAST_BELIEF if alive else 0.0
             exponentiate(cells, size, count, peak, total)
             for lane in range(count):
                 total[lane] = beliefs[np.uint64(first - origin + row + lane)] / (total[lane] + 1e-300)
@@ -68,7 +74,7 @@ def spread(layout: Layout, entries: Floats, tilts: Floats, beliefs: Any, part: i
                     for state in range(size):
                         base = np.uint64(bases[own] - origin + state * stride)
                         for lane in range(count):
-                            beliefs[base + rows[own, lane]] += cells[state, lane] * total[lane]
+                            beliefs[base + rows[own, lane]] += cells[state, lane] * total[lane] + least[state, lane]
         work += (end - first) * size * (len(bases) + 2) + 1000
         part += 1
     return part

@@ -21,29 +21,30 @@ from sampleworth.sampling.guided.layout import Layout, lay_out
 from sampleworth.sampling.guided.passes import send, spread, weigh
 
 ACTIVITY = "building the guided sampler's tables"
-_MOST_ROUNDS = 16
-_FIRST_STEP = 0.5
-# Rounds end when one moves the log of the bound by less than this.
-_SETTLED = 0.1
-# A state whose log belief is this far below the best is ruled out in every part, which is how parts share their zeros.
-# Its tilt drops far but stays finite, because a belief of zero may have underflowed and proves nothing.
-_NEGLIGIBLE, _RULED_OUT = 70.0, 200.0
+# Rounds end when one moves the log of the bound by less than `_SETTLED`, or when they are used up. Parts that still
+# contradict each other get more. Their discord is minus the log of the overlap of their beliefs.
+_ROUNDS, _MOST_ROUNDS = 16, 64
+_SETTLED, _MOST_DISCORD = 0.1, 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """P(evidence) is exp(`log_scale`) times a particle's mean weight, and at most exp(`log_bound`)."""
+    """P(evidence) is exp(`log_scale`) times a particle's mean weight, and at most exp(`log_bound`).
+
+    It is not `settled` if the parts of some bucket still contradicted each other when the rounds ran out.
+    """
 
     layout: Layout
     entries: Floats
     log_scale: float
     log_bound: float
+    settled: bool
     splits: int
     message_bytes: int
 
 
 def fit(factors: Factors, buckets: Buckets, budget: Budget, *, rounds: int = _MOST_ROUNDS) -> Proposal:
-    """Raises a bare `ImpossibleEvidence` if a message is all zeros, which is a proof because no tilt is zero."""
+    """Raises a bare `ImpossibleEvidence` where the zeros of the tables prove it."""
     layout, core = lay_out(factors, buckets)
     entries = np.zeros(core.stop)
     entries[: factors.log_entries.size] = factors.log_entries
@@ -58,7 +59,7 @@ def fit(factors: Factors, buckets: Buckets, budget: Budget, *, rounds: int = _MO
         for low, high in pairwise(layout.part_start[: layout.core + 1].tolist())
         if high - low > 1
     ]
-    log_bound = np.inf if splits else float(peaks.sum())
+    log_bound, settled = np.inf if splits else float(peaks.sum()), True
     for round_number in range(rounds if splits else 0):
         if round_number:
             beliefs.fill(0)
@@ -73,12 +74,15 @@ def fit(factors: Factors, buckets: Buckets, budget: Budget, *, rounds: int = _MO
             waiting = split.end - 1
         forward(waiting, -1)
         previous, log_bound = log_bound, float(peaks.sum())
-        if abs(previous - log_bound) < _SETTLED:
+        settled = all(split.discord < _MOST_DISCORD for split in splits)
+        if settled and (abs(previous - log_bound) < _SETTLED or round_number + 1 >= _ROUNDS):
             break
     if peaks.min(initial=0) <= -1e300:
         raise ImpossibleEvidence
     log_scale = factors.log_constant + float(peaks[layout.siblings[:parts] == 1].sum())
-    return Proposal(layout, entries, log_scale, factors.log_constant + log_bound, buckets.splits, 8 * buckets.entries)
+    return Proposal(
+        layout, entries, log_scale, factors.log_constant + log_bound, settled, buckets.splits, 8 * buckets.entries
+    )
 
 
 def _sweep(kernel: Callable[[int, int], int], budget: Budget, part: int, stop: int) -> None:
@@ -89,36 +93,40 @@ def _sweep(kernel: Callable[[int, int], int], budget: Budget, part: int, stop: i
 
 @dataclass(eq=False)
 class _Split:
-    """A split bucket: its parts, their tilts by state, and how those last moved."""
+    """A split bucket: its parts, their tilts by state, and what the last matching found."""
 
     first: int
     end: int
     tilts: Floats
-    step: float = _FIRST_STEP
+    step: float = 0.5
     pull: Floats | None = None
+    discord: float = 0.0
 
     def match(self, views: Floats) -> None:
         """Move the tilts, which add up to 0, so that the parts' log beliefs (`views`) come to their mean.
 
-        Full steps overshoot where many buckets answer the same mismatch, so a bucket that turns back halves its step.
+        A state that one part proves impossible is ruled out in all, which is how parts share their zeros. Full steps
+        overshoot where many buckets answer the same mismatch, so a bucket that turns back halves its step, and no
+        tilt moves far unless the parts are far apart.
         """
-        own = views / len(views) - self.tilts
-        agreed = own.sum(axis=0)
-        allowed = agreed > agreed.max() - _NEGLIGIBLE
+        allowed = (views > -np.inf).all(axis=0)
         if not allowed.any():
-            return
-        belief = np.exp(agreed[allowed] - agreed.max())
-        now = self.tilts[:, allowed]
-        now -= now.mean(axis=0)
-        move = own[:, allowed].mean(axis=0) - own[:, allowed] - now
-        move -= (move * belief).sum(axis=1, keepdims=True) / belief.sum()
-        pull = np.zeros_like(views)
+            raise ImpossibleEvidence
+        self.tilts[:, ~allowed] = -np.inf
+        views = views[:, allowed]
+        views -= np.logaddexp.reduce(views, axis=1, keepdims=True)
+        agreed = views.mean(axis=0)
+        self.discord = -float(np.logaddexp.reduce(agreed))
+        belief = np.exp(agreed + self.discord)
+        move = (agreed - views) / len(views)
+        move -= (move * belief).sum(axis=1, keepdims=True)
+        pull = np.zeros_like(self.tilts)
         pull[:, allowed] = move * np.sqrt(belief)
         if self.pull is not None:
             onward = (pull * self.pull).sum() >= 0
-            self.step = min(1.4 * self.step, 1.5) if onward else max(0.5 * self.step, 0.3)
-        now += move * (1.0 if self.pull is None else self.step)
-        top = (now + own[:, allowed]).max(axis=1, keepdims=True)
-        self.tilts[:] = np.minimum(now.min(axis=1, keepdims=True), top - own) - _RULED_OUT
-        self.tilts[:, allowed] = now
+            self.step = min(1.4 * self.step, 1.5) if onward else max(0.5 * self.step, 0.1)
+            move *= self.step
+            reach = 2 + self.discord / 4
+            move *= reach / np.maximum(np.abs(move).max(axis=0), reach)
+        self.tilts[:, allowed] += move
         self.pull = pull

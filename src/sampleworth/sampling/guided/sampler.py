@@ -24,6 +24,7 @@ from sampleworth.sampling.streams import stream
 _MOST_POPULATIONS = 16  # in a block
 _BLOCK_WORK = 2e8  # table look-ups, about a tenth of a second's worth
 _BLOCKS_TO_DOUBLE = 3
+_KEPT_PER_FOUNDER = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Guided:
     weighted: Flags
     first_size: int
     last_size: int
+    kept_share: float
 
     def block_size(self, block: int) -> int:
         """The draws in a full block."""
@@ -53,16 +55,20 @@ class Guided:
         random, weighted, plain = stream(seed, block), [], []
         for number, course in enumerate(self.courses[:populations]):
             own = sizes[number :: len(self.courses)]
-            log_means, families, shares = course.run(random, own, self.places.size)
+            kept = np.minimum(own, np.maximum((own * self.kept_share).astype(np.int64), 32))
+            log_means, families, shares = course.run(random, own, kept, self.places.size)
             weighted.append(Pool.of(own, log_means, families, shares[:, self.weighted]))
             # A population that died out has drawn nothing, and the others count alike.
-            plain.append(Pool.of(own, np.where(log_means > -np.inf, 0, log_means), 1 / own, shares[:, ~self.weighted]))
+            plain.append(
+                Pool.of(kept, np.where(log_means > -np.inf, 0, log_means), 1 / kept, shares[:, ~self.weighted])
+            )
         return Tally(tuple(weighted), sum(plain[1:], plain[0]))
 
     def summarise(self, tally: Tally, level: float) -> Summary:
         """Judge the draws so far."""
         remedy = remedy_for(self.choice)
-        weighted, plain = judge(tally.weighted, level, remedy), judge((tally.plain,), level, remedy)
+        settled = any(proposal.settled for proposal in self.choice.proposals)
+        weighted, plain = judge(tally.weighted, level, remedy, settled=settled), judge((tally.plain,), level, remedy)
         pool = sum(tally.weighted[1:], tally.weighted[0])
         spending = Spending(story_of(self.choice, pool))
         if not pool.alive:
@@ -116,6 +122,8 @@ def build(problem: Problem, budget: Budget, seed: int) -> Guided:
         places,
         np.repeat(weighted[free], factors.sizes[free]),
         *_population_sizes(courses, choice.worth),
+        # Where few founders are left, finishing all their descendants would add little.
+        kept_share=min(max(_KEPT_PER_FOUNDER * choice.worth, 1 / 16), 1.0),
     )
 
 

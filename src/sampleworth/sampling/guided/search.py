@@ -28,6 +28,7 @@ _BYTES_PER_ENTRY = 20
 # Fitting two proposals takes about this many passes. An exact one takes a single pass, so it may be this much larger.
 _PASSES = 40
 _LOOKUPS_PER_SECOND = 1e9
+_EFFORT = 0.03  # in seconds of counted search, for each order at the first size
 _BUILDING_SHARE = 0.6  # of the time left
 # Up to this size four orders are fitted, and the best two kept.
 _LARGEST_CONTEST = 1 << 21
@@ -55,13 +56,13 @@ def choose(factors: Factors, budget: Budget, seed: int) -> Choice:
     hurried = replace(budget, deadline=time.monotonic() + _BUILDING_SHARE * budget.remaining)
     patient = replace(budget, deadline=math.inf)
     orders = Orders(factors)
-    orders.add(patient)
     most = budget.memory // _BYTES_PER_ENTRY
     size = most if most < 3 * _FIRST_SIZE else _FIRST_SIZE
     choice, winners = None, []
     try:
         while True:
-            if exact := orders.unsplit(min(_PASSES * size, budget.memory // 8), hurried):
+            effort = _EFFORT * math.sqrt(size / _FIRST_SIZE)
+            if exact := orders.unsplit(min(_PASSES * size, budget.memory // 8), effort, hurried):
                 held, choice = choice is not None, None
                 return Choice((fit(factors, exact, hurried if held else patient),))
             fresh = [order for order in orders.narrowest if order not in winners]
@@ -110,7 +111,7 @@ def _pilot(proposals: tuple[Proposal, ...], budget: Budget, seed: int) -> float:
         particles = min(_PILOT_PARTICLES, course.most_particles, _PILOT_WORK // (_PILOT_POPULATIONS * course.work) + 1)
         sizes = np.full(_PILOT_POPULATIONS, int(particles))
         budget.checkpoint(ACTIVITY)
-        pools.append(Pool.of(sizes, *course.run(stream(seed, number, 0), sizes, 0)))
+        pools.append(Pool.of(sizes, *course.run(stream(seed, number, 0), sizes, sizes, 0)))
     pool = sum(pools[1:], pools[0])
     # A pilot that rests on a few founders has measured nothing.
     return max(pool.founders - 3, 0) / pool.draws if pool.alive else 0.0

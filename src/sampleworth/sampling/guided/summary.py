@@ -28,7 +28,7 @@ class Judgement:
     doubt: Doubt | None
 
 
-def judge(pools: tuple[Pool, ...], level: float, remedy: str) -> Judgement:
+def judge(pools: tuple[Pool, ...], level: float, remedy: str, *, settled: bool = True) -> Judgement:
     """`pools` estimate the same things from different proposals. `remedy` ends a doubt's message."""
     pool = sum(pools[1:], pools[0])
     if not pool.alive:
@@ -38,19 +38,23 @@ def judge(pools: tuple[Pool, ...], level: float, remedy: str) -> Judgement:
         )
         return Judgement(Estimates.unknown(pool.linear.size - 2), Estimate(None), doubt)
     value, log10_mean = pool.shares, pool.log_mean / math.log(10)
-    if found := _too_few(pool, remedy) or _disagreement(pools, remedy):
+    if found := _too_few(pool, remedy) or _disagreement(pools, remedy) or _unsettled(settled):
         return Judgement(withheld(value), Estimate(log10_mean), found)
 
     variance, log_variance = pool.variances, pool.log_mean_variance
     if len(pools) == 2 and pools[0].alive and pools[1].alive:
         variance = _widened(variance, pools[0].shares - pools[1].shares)
         log_variance = float(_widened(log_variance, pools[0].log_mean - pools[1].log_mean))
-    # A part of the posterior as large as one founder's share may not have been met, whatever the spread says.
+    # A part of the posterior as large as a few founders' shares may not have been met, whatever the spread says, and
+    # a state may have any probability there.
     unseen, t = 1 / pool.founders, float(-stdtrit(pool.freedom, (1 - level) / 2))
     cautious = (value + unseen) / (1 + 2 * unseen)
     ess = cautious * (1 - cautious) / (variance + unseen**2)
-    low, high = score_interval(value, variance, np.minimum(ess, pool.founders), t)
-    shares = Estimates(value, np.minimum(low, value), np.maximum(high, value), np.sqrt(variance + unseen**2), ess)
+    low, high = score_interval(value, variance, ess, t)
+    missed = t * t / (pool.founders + t * t)
+    low = np.maximum(value - np.hypot(value - low, missed * value), 0.0)
+    high = np.minimum(value + np.hypot(high - value, missed * (1 - value)), 1.0)
+    shares = Estimates(value, low, high, np.sqrt(variance + unseen**2), ess)
     error = math.sqrt(log_variance + unseen**2) / math.log(10)
     return Judgement(shares, Estimate(log10_mean, log10_mean - t * error, log10_mean + t * error, error), None)
 
@@ -79,20 +83,31 @@ def _too_few(pool: Pool, remedy: str) -> Doubt | None:
     return None
 
 
-def _disagreement(pools: tuple[Pool, ...], remedy: str) -> Doubt | None:
-    if len(pools) < 2 or not (pools[0].alive and pools[1].alive):
+def _unsettled(settled: bool) -> Doubt | None:
+    if settled:
         return None
-    one, other = pools
-    # The error of the larger mean, and of the smaller one in the same units.
-    ratio = math.exp(-abs(one.log_mean - other.log_mean))
+    return Doubt(
+        "proposal-unsettled",
+        "Parts of the proposal still contradict each other, so all populations may miss the same part of the "
+        "posterior. Allow more `memory` or `seconds`, for a closer proposal.",
+    )
+
+
+def _disagreement(pools: tuple[Pool, ...], remedy: str) -> Doubt | None:
+    if len(pools) < 2:
+        return None
     lower, higher = sorted(pools, key=lambda pool: pool.log_mean)
+    # In units of the larger estimate.
+    ratio = math.exp(lower.log_mean - higher.log_mean)
     variance = sum(
-        scale**2 * (pool.log_mean_variance + pool.founders**-2) for scale, pool in ((ratio, lower), (1.0, higher))
+        scale**2 * (pool.log_mean_variance + pool.founders**-2)
+        for scale, pool in ((ratio, lower), (1.0, higher))
+        if scale
     )
     if 1 - ratio <= _MOST_DISTANCE * math.sqrt(variance):
         return None
     return Doubt(
         "proposals-disagree",
-        f"Two proposals put log10 P(evidence) {(higher.log_mean - lower.log_mean) / math.log(10):.2g} apart, far "
-        f"beyond their errors, so at least one misses part of the posterior. {remedy}",
+        f"One proposal puts P(evidence) at {ratio:.0%} of what the other does, far beyond their errors, so at least "
+        f"one misses part of the posterior. {remedy}",
     )

@@ -50,14 +50,14 @@ class Pool:
         )
 
     @property
+    def log_mean(self) -> float:
+        """The log of the mean weight."""
+        return self.log_unit + math.log(self.linear[0] / self.draws) if self.alive else -math.inf
+
+    @property
     def alive(self) -> bool:
         """Whether any particle has weight. The properties below need one."""
         return self.log_unit > -math.inf
-
-    @property
-    def log_mean(self) -> float:
-        """The log of the mean weight."""
-        return self.log_unit + math.log(self.linear[0] / self.draws)
 
     @property
     def effective(self) -> float:
