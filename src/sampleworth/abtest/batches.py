@@ -63,11 +63,11 @@ def found_arms(samples: Sequence[Sample], family: Family, settings: Settings) ->
         yield arms
 
 
-def _plain(numbers: Floats) -> list[Any]:
-    """Nested lists by (test, arm, quantity, field), with None for what JSON cannot hold."""
+def _plain(numbers: Floats) -> Iterator[list[Any]]:
+    """For each test, nested lists by (arm, quantity, field), with None for what JSON cannot hold."""
     plain = numbers.T.astype(object)
     plain[~np.isfinite(numbers.T)] = None
-    return list(plain.tolist())
+    return (test.tolist() for test in plain)
 
 
 def observed_lift(sample: Sample, place: int) -> float | None:

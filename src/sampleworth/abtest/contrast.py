@@ -28,6 +28,7 @@ def quantiles(control: Family, arm: Family, shares: Floats, *, lift: bool) -> Fl
     for start in range(0, pairs.size, _SLOW_BATCH):
         pair, place = pairs[start : start + _SLOW_BATCH], places[start : start + _SLOW_BATCH]
         found[pair, place] = _searched(control[pair], arm[pair], shares[place], lift)
+    found[:, np.argsort(shares)] = np.sort(found)  # quantiles that tie must not cross by their rounding
     return found
 
 
@@ -69,26 +70,28 @@ def _searched(control: Family, arm: Family, share: Floats, lift: bool) -> Floats
         return root if not lift else np.expm1(root) if isinstance(control, Beta) else root - 1
 
 
-def _root(miss: Callable[[Ints, Floats], Floats], far: Floats, near: Floats) -> Floats:
+def _root(miss: Callable[[Ints, Floats], Floats], low: Floats, high: Floats) -> Floats:
     """Where rising functions cross zero between two ends, by Anderson and Björck's false position (1973)."""
-    active: Ints = np.arange(far.size)
-    far_miss, near_miss = np.split(miss(np.tile(active, 2), np.concatenate([far, near])), 2)
-    root, tiny = near.copy(), 1e-13 * (near - far)
+    active: Ints = np.arange(low.size)
+    far_miss, near_miss = np.split(miss(np.tile(active, 2), np.concatenate([low, high])), 2)
+    # A vague prior piles rates up within a rounding error of 0 and 1, and then an end is itself the quantile.
+    root, going = np.where(far_miss >= 0, low, high), (far_miss < 0) & (near_miss > 0)
+    far, near, tiny = low, high, 1e-13 * (high - low)
     for turn in range(1, 200):
-        with np.errstate(invalid="ignore", divide="ignore"):
-            share = near_miss / (near_miss - far_miss)
-            point = near + (far - near) * np.where((share > 0) & (share < 1) & (turn < 10 or turn % 2), share, 0.5)
-            point_miss = miss(active, point)
-            damping = 1 - point_miss / near_miss
-        crossed = point_miss * near_miss < 0
-        far, far_miss = (
-            np.where(crossed, near, far),
-            np.where(crossed, near_miss, far_miss * np.where(damping > 0, damping, 0.5)),
-        )
-        root[active] = point
-        going = (np.abs(point_miss) > 1e-8) & (np.abs(point - far) > tiny[active])
         if not going.any():
             break
-        active = active[going]
-        far, far_miss, near, near_miss = far[going], far_miss[going], point[going], point_miss[going]
+        active, far, far_miss, near, near_miss = (
+            active[going],
+            far[going],
+            far_miss[going],
+            near[going],
+            near_miss[going],
+        )
+        share = near_miss / (near_miss - far_miss) if turn < 10 or turn % 2 else 0.5
+        root[active] = point = near + (far - near) * share
+        point_miss = miss(active, point)
+        crossed, damping = point_miss * near_miss < 0, 1 - point_miss / near_miss
+        far_miss = np.where(crossed, near_miss, far_miss * np.where(damping > 0, damping, 0.5))
+        far, near, near_miss = np.where(crossed, near, far), point, point_miss
+        going = (np.abs(near_miss) > 1e-8) & (np.abs(near - far) > tiny[active] + 1e-15 * np.abs(near))
     return np.where(np.abs(root) < tiny, 0, root)

@@ -23,8 +23,10 @@ def lattice_quantiles(control: Family, arm: Family, shares: Floats, *, logs: boo
     with np.errstate(all="ignore"):
         scale = np.hypot(*(one.deviation / (one.mean if logs else 1) for one in (control, arm)))
         centre = np.log(arm.mean / control.mean) if logs else arm.mean - control.mean
+        # Values below zero have no logarithm, and the lattice would not notice their absence.
+        usable = np.maximum(control.below(0.0), arm.below(0.0)) < tolerance if logs else np.isfinite(centre)
         for points, length in _LATTICES:
-            waiting = np.flatnonzero(np.isnan(found).any(axis=1) & np.isfinite(centre))
+            waiting = np.flatnonzero(np.isnan(found).any(axis=1) & usable)
             for start in range(0, waiting.size, _CACHED // points):
                 pairs = waiting[start : start + _CACHED // points, None]
                 offsets = scale[pairs] * (np.fft.fftfreq(points) * length)

@@ -18,11 +18,11 @@ from sampleworth.abtest.quadrature import halved, rule_of
 from sampleworth.runtime.arrays import Floats, Ints
 
 _NODES = 20
-_FALL = 12.0  # the most that a log density may change across a panel
+_FALL = 16.0  # the most that a log density may change across a panel
 _MARGIN = 34.0  # tails are followed this many powers of e past the smallest answer that depends on them
 _TOLERANCE = 1e-9  # the relative error past which a test's panels are halved
 _REFINEMENTS = 4
-_CACHED = 40_000  # values in one array of a batch, so that a batch stays in the processor's cache
+_CACHED = 20_000  # values in one array of a batch, so that a batch stays in the processor's cache
 _LARGEST = 8_000_000  # values in one array, past which panels are not halved again
 
 

@@ -140,7 +140,7 @@ def variables_of(metric: Metric) -> str:
 def _of_users(metric: Metric, tag: str, layout: Layout) -> Iterator[tuple[str, str]]:
     y, letters = f"{tag}_y", variables_of(metric)
     yield from {"usable": f"count({y})", "n": f"count({y})", "least": f"min({y})"}.items()
-    yield from {"nonzero": f"count_if({y} <> 0)", "ones": f"count_if({y} = 1)"}.items()
+    yield from {"nonzero": f"count(nullif({y}, 0))", "ones": f"count({y}) - count(nullif({y}, 1))"}.items()
     yield from ((f"most{rank}", f"max({y}, {EXTREMES})[{rank + 1}]") for rank in range(EXTREMES))
     yield from ((letter, f"avg({tag}_{letter})") for letter in letters)
     for one, other in combinations_with_replacement(letters, 2):

@@ -9,7 +9,7 @@ from sampleworth.tables.fields import MISSING, Number, Text
 from sampleworth.tables.table import Table
 
 # Checks that nobody asked for read only this many rows, so that they cost a large file nothing.
-GLANCE = 500_000
+GLANCE = 250_000
 _SURE_STEPS, _FEWEST_STEPS = 20, 4
 _FOLDED_ARM = "lower(replace(arm, ' ', ''))"
 
