@@ -52,6 +52,19 @@ RESULTS = {
     "awkward arms": lambda: sw.ab({LONG: (0, 3), "$x$": (10**9, 10**9), "_c": (0, 0)}, prior="jeffreys"),
     "many arms": lambda: sw.ab([(100 + arm, 1000) for arm in range(50)]),
     "experiment": lambda: export(by="land", date="day"),
+    "late arm, uneven dates": lambda: sw.experiment(
+        {
+            "arm": ["a", "a", "b", "a", "b", "a", "b"],
+            "day": ["2025-01-01", *["2025-01-02"] * 2, *["2025-01-03"] * 2, *["2025-09-01"] * 2],
+            "sold": [20, 25, 30, 22, 28, 21, 33],
+            "seen": [200] * 7,
+        },
+        arm="arm",
+        metrics="sold",
+        trials="seen",
+        date="day",
+        cumulative=False,
+    ),
 }
 
 

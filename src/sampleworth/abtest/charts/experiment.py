@@ -10,7 +10,7 @@ from sampleworth.abtest.charts.single import MOST_CURVES, single_charts
 from sampleworth.abtest.experiment_result import Experiment
 from sampleworth.abtest.result import ABTest
 from sampleworth.abtest.tabulation import segment_text
-from sampleworth.abtest.wording import level_text
+from sampleworth.abtest.wording import level_text, model_note
 from sampleworth.render.chart import Charts, Panel, Picture, Row, in_rows
 from sampleworth.results.charts.wording import caveats
 
@@ -86,6 +86,8 @@ def _lifts(experiment: Experiment) -> Picture:
         subtitle += f" These are {len(shown)} of {len(tests):,} comparisons."
     if hidden:
         subtitle += " Only the most promising arms are shown."
+    if tests[0].method != "exact":
+        subtitle += f" {model_note(tests)}"
     return Picture(experiment._view().title, subtitle, panels, footnote=_footnote(experiment, shown, "* "))
 
 

@@ -10,10 +10,20 @@ const USUAL = { A: "2/15", B: "3/14" };
 const DRAWS = [100, 1000, 10_000, 100_000, 1_000_000];
 
 const rows = NAMES.map((name) => {
-  const inputs = ["successes", "trials"].map((part) => html("input", { inputmode: "numeric", "aria-label": `${name} ${part}` }));
-  const oninput = () => address.set({ [name]: inputs.map(({ value }) => value.replaceAll("/", "⁄")).join("/") }, { passing: true });
-  const element = html("div", { class: "line arm", oninput },
-    html("strong", {}, name), inputs[0], "out of", inputs[1], name === "A" && html("span", { class: "note" }, "control"));
+  const inputs = ["successes", "trials"].map((part) =>
+    html("input", { inputmode: "numeric", "aria-label": `${name} ${part}` }),
+  );
+  const oninput = () =>
+    address.set({ [name]: inputs.map(({ value }) => value.replaceAll("/", "⁄")).join("/") }, { passing: true });
+  const element = html(
+    "div",
+    { class: "line arm", oninput },
+    html("strong", {}, name),
+    inputs[0],
+    "out of",
+    inputs[1],
+    name === "A" && html("span", { class: "note" }, "control"),
+  );
   return { name, inputs, element };
 });
 
@@ -42,7 +52,10 @@ export function show() {
 export const leave = () => cancel("ab");
 
 byId("arms").append(...rows.map(({ element }) => element));
-offer(byId("ab-draws"), DRAWS.map((draws) => [draws, draws.toLocaleString("en")]));
+offer(
+  byId("ab-draws"),
+  DRAWS.map((draws) => [draws, draws.toLocaleString("en")]),
+);
 for (const id of ["prior-a", "prior-b", "ab-draws"]) {
   byId(id).addEventListener("input", ({ target }) => address.set({ [id]: target.value }, { passing: true }));
 }

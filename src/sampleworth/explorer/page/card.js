@@ -13,15 +13,25 @@ export class Card {
     const [left, top] = variable.corner;
     const style = { left: `${left}px`, top: `${top}px`, width: `${width}px`, height: `${variable.height}px` };
     this.variable = variable;
-    this.element = html("div", { class: "card", role: "group", "aria-label": variable.name, "data-place": place, style },
-      html("h2", { title: variable.name }, variable.name));
+    this.element = html(
+      "div",
+      { class: "card", role: "group", "aria-label": variable.name, "data-place": place, style },
+      html("h2", { title: variable.name }, variable.name),
+    );
   }
 
   /** Gives the buttons. */
   open() {
     if (this.buttons.length) return this.buttons;
     this.buttons = this.variable.states.map((state) =>
-      html("button", { class: "state" }, html("span", { title: state }, state), html("i"), html("output", { "aria-live": "off" })));
+      html(
+        "button",
+        { class: "state" },
+        html("span", { title: state }, state),
+        html("i"),
+        html("output", { "aria-live": "off" }),
+      ),
+    );
     this.#paint();
     this.element.append(html("div", { class: "states" }, this.buttons));
     return this.buttons;

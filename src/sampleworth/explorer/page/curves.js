@@ -3,7 +3,9 @@
 import { html, hue, svg } from "./dom.js";
 import { scale } from "./scale.js";
 
-const TOP = 8, BOTTOM = 20, RIGHT = 14;
+const TOP = 8,
+  BOTTOM = 20,
+  RIGHT = 14;
 
 /** The stretches of consecutive rows with no number missing. */
 function stretches(...columns) {
@@ -23,16 +25,32 @@ const MARKS = {
     const stroke = (looks, d) => svg("path", { class: `stroke ${looks}`, style: hue(mark.hue), d });
     return [
       mark.style !== "points" && stroke(mark.style, runs.map((run) => `M${run.join("L")}`).join("")),
-      ["points", "marked"].includes(mark.style) && stroke("dots", runs.flat().map((own) => `M${own}h0`).join("")),
+      ["points", "marked"].includes(mark.style) &&
+        stroke(
+          "dots",
+          runs
+            .flat()
+            .map((own) => `M${own}h0`)
+            .join(""),
+        ),
     ];
   },
   Band(mark, { point }) {
-    const outline = (rows) => [...rows.map(([x, low]) => point(x, low)), ...rows.map(([x, , high]) => point(x, high)).reverse()];
-    return area(mark, stretches(mark.x, mark.low, mark.high).map((rows) => `M${outline(rows).join("L")}z`).join(""));
+    const outline = (rows) => [
+      ...rows.map(([x, low]) => point(x, low)),
+      ...rows.map(([x, , high]) => point(x, high)).reverse(),
+    ];
+    return area(
+      mark,
+      stretches(mark.x, mark.low, mark.high)
+        .map((rows) => `M${outline(rows).join("L")}z`)
+        .join(""),
+    );
   },
   Histogram(mark, { point }) {
     const bars = mark.heights.map((height, place) => {
-      const [from, to] = mark.edges.slice(place, place + 2), [left, right] = [from + 0.07 * (to - from), to - 0.07 * (to - from)];
+      const [from, to] = mark.edges.slice(place, place + 2),
+        [left, right] = [from + 0.07 * (to - from), to - 0.07 * (to - from)];
       return `M${point(left, 0)}L${point(left, height)}L${point(right, height)}L${point(right, 0)}z`;
     });
     return area(mark, bars.join(""));
@@ -40,10 +58,19 @@ const MARKS = {
   Rule: ({ axis, at }, { x, y, width, height, top }) =>
     svg("path", { class: "rule", d: axis === "x" ? `M${x(at)},${top}V${height}` : `M0,${y(at)}H${width}` }),
   Callout: (mark, { width }) =>
-    mark.text.split("\n").map((line, place) => svg("text", {
-      class: "callout", style: hue(mark.hue), y: 13 + 16 * place,
-      x: mark.side === "left" ? 2 : width - 2, "text-anchor": mark.side === "left" ? "start" : "end",
-    }, line)),
+    mark.text.split("\n").map((line, place) =>
+      svg(
+        "text",
+        {
+          class: "callout",
+          style: hue(mark.hue),
+          y: 13 + 16 * place,
+          x: mark.side === "left" ? 2 : width - 2,
+          "text-anchor": mark.side === "left" ? "start" : "end",
+        },
+        line,
+      ),
+    ),
 };
 
 function drawing(panel, outerWidth, outerHeight) {
@@ -52,25 +79,46 @@ function drawing(panel, outerWidth, outerHeight) {
   const calledOut = panel.marks.some(({ type }) => type === "Callout");
   const across = scale(panel.x, along("x", "x", "edges"));
   const up = scale(panel.y, along("y", "y", "low", "high", "heights"), calledOut ? 0.3 : 0.06);
-  const levels = up.ticks(5), left = 8 + 6.5 * Math.max(1, ...levels.map(([, text]) => text.length));
-  const width = outerWidth - left - RIGHT, height = outerHeight - TOP - BOTTOM;
-  const x = (value) => across.at(value) * width, y = (value) => (1 - up.at(value)) * height;
-  const frame = { x, y, width, height, top: calledOut ? 38 : 0, point: (a, b) => `${x(a).toFixed(1)},${y(b).toFixed(1)}` };
+  const levels = up.ticks(5),
+    left = 8 + 6.5 * Math.max(1, ...levels.map(([, text]) => text.length));
+  const width = outerWidth - left - RIGHT,
+    height = outerHeight - TOP - BOTTOM;
+  const x = (value) => across.at(value) * width,
+    y = (value) => (1 - up.at(value)) * height;
+  const frame = {
+    x,
+    y,
+    width,
+    height,
+    top: calledOut ? 38 : 0,
+    point: (a, b) => `${x(a).toFixed(1)},${y(b).toFixed(1)}`,
+  };
   return [
     levels.map(([at, text]) => [
       svg("path", { class: "grid", d: `M${left},${TOP + y(at)}h${width}` }),
       svg("text", { x: left - 5, y: TOP + y(at) + 4, "text-anchor": "end" }, text),
     ]),
-    across.ticks(width / (panel.x.log ? 40 : 65)).map(([at, text]) => svg("text", { x: left + x(at), y: outerHeight - 4, "text-anchor": "middle" }, text)),
+    across
+      .ticks(width / (panel.x.log ? 40 : 65))
+      .map(([at, text]) => svg("text", { x: left + x(at), y: outerHeight - 4, "text-anchor": "middle" }, text)),
     svg("path", { class: "base", d: `M${left},${TOP + height}h${width}` }),
-    svg("svg", { x: left, y: TOP, width, height }, panel.marks.map((mark) => MARKS[mark.type](mark, frame))),
+    svg(
+      "svg",
+      { x: left, y: TOP, width, height },
+      panel.marks.map((mark) => MARKS[mark.type](mark, frame)),
+    ),
   ].flat(2);
 }
 
 function key(mark) {
-  const line = mark.style === "points" ? { class: "stroke dots", d: "M11,5h0" } : { class: `stroke ${mark.style}`, d: "M0,5h22" };
-  const sample = mark.type === "Rule" ? svg("path", { class: "rule", d: "M0,5h22" })
-    : mark.type === "Line" ? svg("path", { ...line, style: hue(mark.hue) }) : area(mark, "M0,0h22v10h-22z");
+  const line =
+    mark.style === "points" ? { class: "stroke dots", d: "M11,5h0" } : { class: `stroke ${mark.style}`, d: "M0,5h22" };
+  const sample =
+    mark.type === "Rule"
+      ? svg("path", { class: "rule", d: "M0,5h22" })
+      : mark.type === "Line"
+        ? svg("path", { ...line, style: hue(mark.hue) })
+        : area(mark, "M0,0h22v10h-22z");
   return html("span", {}, svg("svg", { "aria-hidden": "true" }, sample), mark.label);
 }
 

@@ -7,12 +7,18 @@ import { html } from "./dom.js";
 export function showFindings(element, { hint = "", conflict = [], refuge }) {
   const hadFocus = element.contains(document.activeElement);
   const buttons = [...address.given()].map(([name, state]) =>
-    html("button", {
-      class: conflict.includes(name) ? "finding conflict" : "finding",
-      "aria-label": `Take back ${name} = ${state}`,
-      onclick: () => address.observe(name, null),
-    }, `${name} = ${state}  ×`));
-  if (buttons.length > 1) buttons.push(html("button", { onclick: () => address.set({ given: new Map() }) }, "Clear all"));
+    html(
+      "button",
+      {
+        class: conflict.includes(name) ? "finding conflict" : "finding",
+        "aria-label": `Take back ${name} = ${state}`,
+        onclick: () => address.observe(name, null),
+      },
+      `${name} = ${state}  ×`,
+    ),
+  );
+  if (buttons.length > 1)
+    buttons.push(html("button", { onclick: () => address.set({ given: new Map() }) }, "Clear all"));
   element.replaceChildren(...buttons);
   if (hint && !buttons.length) element.append(html("span", { class: "note" }, hint));
   if (hadFocus) (buttons[0] ?? refuge).focus({ preventScroll: true });

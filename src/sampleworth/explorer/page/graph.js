@@ -6,9 +6,13 @@ import { byId, svg } from "./dom.js";
 import { frame, isFar, reveal, watch } from "./viewport.js";
 
 // Thousands of buttons at once would freeze the page, so past this only the cards in or near sight have theirs.
-const ALWAYS_OPEN = 300, NEAR = 400;
+const ALWAYS_OPEN = 300,
+  NEAR = 400;
 const graph = byId("graph");
-let cards = [], arcs = [], near, isSmall;
+let cards = [],
+  arcs = [],
+  near,
+  isSmall;
 
 const curve = ({ points: [start, ...rest] }) => `M${start}C${rest.join(" ")}`;
 const head = ({ points }) => `M${points.at(-1)}h-4l4,7l4,-7z`;
@@ -21,9 +25,15 @@ export function build(network) {
   near = svg("path", { class: "near" });
   graph.style.setProperty("--labels", `${network.label_width}px`);
   graph.replaceChildren(
-    svg("svg", { class: "arcs", width: network.width, height: network.height, "aria-hidden": "true" },
-      svg("path", { d: arcs.map(curve).join("") }), svg("path", { class: "heads", d: arcs.map(head).join("") }), near),
-    ...cards.map(({ element }) => element));
+    svg(
+      "svg",
+      { class: "arcs", width: network.width, height: network.height, "aria-hidden": "true" },
+      svg("path", { d: arcs.map(curve).join("") }),
+      svg("path", { class: "heads", d: arcs.map(head).join("") }),
+      near,
+    ),
+    ...cards.map(({ element }) => element),
+  );
   frame(network);
   return cards;
 }
@@ -56,11 +66,25 @@ watch(({ left, top, right, bottom }) => {
 const cardOf = (event) => cards[event.target.closest(".card")?.dataset.place];
 
 /** The nearest card in a direction. A step aside counts for more than a step onward. */
-function neighbour({ variable: { corner: [x, y] } }, across, down) {
-  const costs = cards.map(({ variable: { corner: [ownX, ownY] } }) => {
-    const onward = (ownX - x) * across + (ownY - y) * down;
-    return onward > 1 ? onward + (across ? 8 * Math.abs(ownY - y) : Math.abs(ownX - x) / 2) : Infinity;
-  });
+function neighbour(
+  {
+    variable: {
+      corner: [x, y],
+    },
+  },
+  across,
+  down,
+) {
+  const costs = cards.map(
+    ({
+      variable: {
+        corner: [ownX, ownY],
+      },
+    }) => {
+      const onward = (ownX - x) * across + (ownY - y) * down;
+      return onward > 1 ? onward + (across ? 8 * Math.abs(ownY - y) : Math.abs(ownX - x) / 2) : Infinity;
+    },
+  );
   const least = Math.min(...costs);
   return least < Infinity ? cards[costs.indexOf(least)] : undefined;
 }
@@ -69,21 +93,34 @@ graph.addEventListener("click", (event) => {
   const own = cardOf(event);
   if (own && isFar()) return visit(own);
   const state = own?.variable.states[own.buttons.indexOf(event.target.closest(".state"))];
-  if (state !== undefined) address.observe(own.variable.name, address.given().get(own.variable.name) === state ? null : state);
+  if (state !== undefined)
+    address.observe(own.variable.name, address.given().get(own.variable.name) === state ? null : state);
 });
 
 const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 graph.addEventListener("keydown", (event) => {
-  const own = cardOf(event), step = STEPS[event.key];
+  const own = cardOf(event),
+    step = STEPS[event.key];
   if (!own || !step || event.altKey || event.metaKey) return;
   event.preventDefault();
   const within = step[1] ? own.buttons[own.buttons.indexOf(event.target) + step[1]] : undefined;
-  (within ?? neighbour(own, ...step)?.open().at(step[1] < 0 ? -1 : 0))?.focus();
+  (
+    within ??
+    neighbour(own, ...step)
+      ?.open()
+      .at(step[1] < 0 ? -1 : 0)
+  )?.focus();
 });
 
 for (const type of ["pointerover", "focusin"]) {
   graph.addEventListener(type, (event) => {
     const place = Number(event.target.closest(".card")?.dataset.place);
-    near.setAttribute("d", arcs.filter(({ parent, child }) => parent === place || child === place).map(curve).join(""));
+    near.setAttribute(
+      "d",
+      arcs
+        .filter(({ parent, child }) => parent === place || child === place)
+        .map(curve)
+        .join(""),
+    );
   });
 }

@@ -7,7 +7,11 @@ import * as networkView from "./network-view.js";
 import * as networks from "./networks.js";
 import * as samplingView from "./sampling-view.js";
 
-const VIEWS = new Map([["network", networkView], ["sampling", samplingView], ["ab", abView]]);
+const VIEWS = new Map([
+  ["network", networkView],
+  ["sampling", samplingView],
+  ["ab", abView],
+]);
 let turn = 0;
 
 async function show() {

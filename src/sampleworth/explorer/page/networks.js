@@ -21,7 +21,8 @@ async function fetched(wanted) {
 /** The network's variables and layout, or null when it cannot be had. */
 export async function current() {
   const wanted = address.get("network");
-  if (!held || (held.wanted !== wanted && held.key !== (wanted ?? shelf?.first))) held = { wanted, reply: fetched(wanted) };
+  if (!held || (held.wanted !== wanted && held.key !== (wanted ?? shelf?.first)))
+    held = { wanted, reply: fetched(wanted) };
   const own = held;
   const network = await own.reply;
   if (own !== held || !network) return null;

@@ -5,20 +5,31 @@ import { scale } from "./scale.js";
 
 export function rows(panel) {
   const values = panel.rows.flatMap(({ value, low, high, whole }) => [value, low, high, whole]);
-  const axis = scale(panel.x, [...values, panel.reference], 0.08), ticks = axis.ticks(4);
+  const axis = scale(panel.x, [...values, panel.reference], 0.08),
+    ticks = axis.ticks(4);
   const at = (value) => 100 * Math.max(0, Math.min(1, axis.at(value)));
   const mark = (looks, value) => value !== null && html("i", { class: looks, style: { left: `${at(value)}%` } });
   const stretch = (looks, from, to) => html("i", { class: looks, style: { left: `${from}%`, width: `${to - from}%` } });
   const bar = (looks, value) => value !== null && stretch(looks, 0, at(value));
 
-  const marks = ({ value, low, high, whole }) => panel.style === "bars"
-    ? [bar("bar whole", whole), bar("bar", value), whole !== null && value > 1.1 * whole && mark("notch", whole)]
-    : [low !== null && stretch("span", at(low), at(high)), mark(low === null ? "dot hollow" : "dot", value)];
+  const marks = ({ value, low, high, whole }) =>
+    panel.style === "bars"
+      ? [bar("bar whole", whole), bar("bar", value), whole !== null && value > 1.1 * whole && mark("notch", whole)]
+      : [low !== null && stretch("span", at(low), at(high)), mark(low === null ? "dot hollow" : "dot", value)];
   const row = (own) => [
     html("span", {}, own.label),
-    html("span", { class: "track", style: hue(own.hue) }, ticks.map(([value]) => mark("gridline", value)), mark("reference", panel.reference), marks(own)),
+    html(
+      "span",
+      { class: "track", style: hue(own.hue) },
+      ticks.map(([value]) => mark("gridline", value)),
+      mark("reference", panel.reference),
+      marks(own),
+    ),
     html("span", { class: own.hue === "red" ? "figures troubled" : "figures" }, own.text),
   ];
   const labels = ticks.map(([value, text]) => html("span", { style: { left: `${at(value)}%` } }, text));
-  return [html("div", { class: "rows" }, panel.rows.map(row), html("span", { class: "ticks" }, labels)), html("div", { class: "axis-label" }, panel.x.label)];
+  return [
+    html("div", { class: "rows" }, panel.rows.map(row), html("span", { class: "ticks" }, labels)),
+    html("div", { class: "axis-label" }, panel.x.label),
+  ];
 }

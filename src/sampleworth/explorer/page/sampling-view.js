@@ -26,16 +26,23 @@ const presets = PRESETS.map(([text, callers]) => {
 function offerFindings({ variables }) {
   const fits = variables.reduce((sum, { states }) => sum + states.length, 0) <= MOST_CHOICES;
   const groups = (fits ? variables : []).map(({ name, states }) =>
-    html("optgroup", { label: name }, states.map((state) => new Option(`${name} = ${state}`, JSON.stringify([name, state])))));
+    html(
+      "optgroup",
+      { label: name },
+      states.map((state) => new Option(`${name} = ${state}`, JSON.stringify([name, state]))),
+    ),
+  );
   byId("finding").replaceChildren(new Option(fits ? "add a finding…" : "see the network view", ""), ...groups);
   byId("finding").disabled = !fits;
 }
 
 export function show(network) {
-  const { variables } = network, given = address.given();
+  const { variables } = network,
+    given = address.given();
   const target = address.get("target", (variables.find(({ name }) => !given.has(name)) ?? variables[0]).name);
   const states = variables.find(({ name }) => name === target)?.states ?? [];
-  const state = address.get("state", states[0] ?? ""), draws = Number(address.get("draws", 10_000));
+  const state = address.get("state", states[0] ?? ""),
+    draws = Number(address.get("draws", 10_000));
   if (listed !== network) {
     offer(byId("target"), pairs(variables.map(({ name }) => name)));
     offerFindings(network);
@@ -52,7 +59,14 @@ export function show(network) {
     button.ariaPressed = String(isPreset && String([...own].sort()) === String([...given].sort()));
   }
   leave();
-  request = { network: network.key, target, state, draws, seed: Number(address.get("seed", 0)), given: Object.fromEntries(given) };
+  request = {
+    network: network.key,
+    target,
+    state,
+    draws,
+    seed: Number(address.get("seed", 0)),
+    given: Object.fromEntries(given),
+  };
   showReplies(byId("samplers"), "samplers", request);
 }
 

@@ -5,7 +5,8 @@ import { visit } from "./graph.js";
 import { reveal } from "./viewport.js";
 
 const input = byId("search");
-let cards = [], matches = [];
+let cards = [],
+  matches = [];
 
 export function searchAmong(all) {
   cards = all;
@@ -18,7 +19,9 @@ function search() {
   const name = ({ variable }) => variable.name.toLowerCase();
   for (const { element } of matches) element.classList.remove("match");
   matches = wanted ? cards.filter((card) => name(card).includes(wanted)) : [];
-  matches.sort((one, other) => name(one).indexOf(wanted) - name(other).indexOf(wanted) || name(one).length - name(other).length);
+  matches.sort(
+    (one, other) => name(one).indexOf(wanted) - name(other).indexOf(wanted) || name(one).length - name(other).length,
+  );
   for (const { element } of matches) element.classList.add("match");
   byId("matches").replaceChildren(...matches.slice(0, 30).map(({ variable }) => new Option("", variable.name)));
   byId("found").textContent = wanted ? `${matches.length || "No"} match${matches.length === 1 ? "" : "es"}` : "";

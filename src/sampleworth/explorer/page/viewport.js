@@ -2,17 +2,24 @@
 
 import { byId } from "./dom.js";
 
-const MARGIN = 20, FAR = 0.45, LARGEST = 2, STEP = 1.4;
+const MARGIN = 20,
+  FAR = 0.45,
+  LARGEST = 2,
+  STEP = 1.4;
 const [viewport, extent, graph] = ["viewport", "extent", "graph"].map(byId);
 const watchers = [];
-let width = 1, height = 1, zoom = 1, dragging = false;
+let width = 1,
+  height = 1,
+  zoom = 1,
+  dragging = false;
 
 const fitting = () =>
   Math.min((viewport.offsetWidth - 2 * MARGIN - 4) / width, (viewport.offsetHeight - 2 * MARGIN - 4) / height, 1.5);
 
 /** Zoom, keeping still what lies under a point of the screen: by default, the middle of the viewport. */
 function zoomTo(wanted, point) {
-  const frame = viewport.getBoundingClientRect(), before = graph.getBoundingClientRect();
+  const frame = viewport.getBoundingClientRect(),
+    before = graph.getBoundingClientRect();
   const [x, y] = point ?? [frame.left + frame.width / 2, frame.top + frame.height / 2];
   const [across, down] = [(x - before.left) / zoom, (y - before.top) / zoom];
   zoom = Math.max(Math.min(wanted, LARGEST), Math.min(fitting(), FAR));
@@ -28,9 +35,11 @@ function zoomTo(wanted, point) {
 }
 
 function announce() {
-  const frame = viewport.getBoundingClientRect(), own = graph.getBoundingClientRect();
+  const frame = viewport.getBoundingClientRect(),
+    own = graph.getBoundingClientRect();
   const [left, top] = [(frame.left - own.left) / zoom, (frame.top - own.top) / zoom];
-  for (const watcher of watchers) watcher({ left, top, right: left + frame.width / zoom, bottom: top + frame.height / zoom });
+  for (const watcher of watchers)
+    watcher({ left, top, right: left + frame.width / zoom, bottom: top + frame.height / zoom });
 }
 
 /** Tell `watcher` which part of the graph is in sight, whenever that changes. */
@@ -52,7 +61,10 @@ export const isFar = () => zoom < FAR;
 export function reveal(card) {
   zoomTo(Math.max(zoom, 1));
   const [own, frame] = [card, viewport].map((element) => element.getBoundingClientRect());
-  viewport.scrollBy((own.left + own.right - frame.left - frame.right) / 2, (own.top + own.bottom - frame.top - frame.bottom) / 2);
+  viewport.scrollBy(
+    (own.left + own.right - frame.left - frame.right) / 2,
+    (own.top + own.bottom - frame.top - frame.bottom) / 2,
+  );
   announce();
 }
 
@@ -73,13 +85,18 @@ viewport.addEventListener("keydown", (event) => {
   if (isFar()) viewport.focus();
 });
 // A pinch on a trackpad arrives as a wheel with Ctrl.
-viewport.addEventListener("wheel", (event) => {
-  if (!event.ctrlKey && !event.metaKey) return;
-  event.preventDefault();
-  change(zoom * Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120), [event.clientX, event.clientY]);
-}, { passive: false });
+viewport.addEventListener(
+  "wheel",
+  (event) => {
+    if (!event.ctrlKey && !event.metaKey) return;
+    event.preventDefault();
+    change(zoom * Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 120), [event.clientX, event.clientY]);
+  },
+  { passive: false },
+);
 viewport.addEventListener("pointerdown", (event) => {
-  const onScrollbar = event.target === viewport && (event.offsetX > viewport.clientWidth || event.offsetY > viewport.clientHeight);
+  const onScrollbar =
+    event.target === viewport && (event.offsetX > viewport.clientWidth || event.offsetY > viewport.clientHeight);
   dragging = event.pointerType === "mouse" && !onScrollbar && !event.target.closest(".card");
   if (dragging) viewport.setPointerCapture(event.pointerId);
 });

@@ -119,7 +119,10 @@ def scale(axes: Axes, which: str, axis: Axis, inches: float) -> None:
     if axis.unit == "density":
         line.set_ticks([])
     elif axis.ticks:
-        shown = axis.ticks[:: math.ceil(len(axis.ticks) / (most - 1))]
+        shown = list(axis.ticks[:1])
+        for tick in axis.ticks:
+            if tick[0] - shown[-1][0] >= (high - low) * 1.15 / inches:  # a date takes about an inch
+                shown.append(tick)
         line.set_ticks([at for at, _ in shown], [fitted(text, 80, TEXT_SIZE) for _, text in shown])
     else:
         if axis.log and high > 200 * low:
