@@ -186,7 +186,7 @@ def test_the_command_passes_its_options_by_metric(users, tmp_path, cli):
     assert (bought["lower_is_better"], revenue["lower_is_better"]) == (True, False)
     assert (bought["decision"]["under_max_loss"], revenue["decision"]["under_max_loss"]) == (None, True)
     assert "Does new beat control on revenue?" in cli(*words, *options).stdout
-    assert "4 comparisons, against the control control" in cli(*words, *options, "--by", "shop").stdout
+    assert "4 comparisons, each arm against control" in cli(*words, *options, "--by", "shop").stdout
     assert "by metric" in cli(*words, "--max-loss", "5").stderr
 
 
@@ -209,3 +209,15 @@ def test_public_experiments(shared):
     assert "49,854" in rounds.doubts[0].message
     course = only(folder / "udacity.xlsx", arm="sheet", metrics="Enrollments", trials="Clicks", date="Date").course
     assert (len(course), course[-1].arms["Control"].n) == (23, 17_293)
+
+
+def test_segments_that_differ_in_case_are_one_unless_they_may_be_ids(users):
+    def run(names):
+        shops = [names[shop == 2][row % 5 == 0] for row, shop in enumerate(users.shop)]
+        table = users.assign(shop=shops, user_id=users.index // 2)
+        return sw.experiment(table, arm="arm", metrics="revenue", by="shop", cap=0.9).comparisons
+
+    for clean, messy in zip(run([["East"] * 2, ["West"] * 2]), run([["East", "EAST"], ["West", "west"]]), strict=True):
+        assert (messy.segment, messy.doubts) == (clean.segment, clean.doubts)
+        assert numbers(messy) == pytest.approx(numbers(clean), rel=1e-9)
+    assert len(run([["x1", "X1"], ["y1", "y1"]])) == 3

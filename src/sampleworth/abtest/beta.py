@@ -90,7 +90,7 @@ class Beta(Family):
     @property
     def log_peak(self) -> Floats:
         """The density at the peak on the line."""
-        corrections = _stirling(self.total) - _stirling(self.first) - _stirling(self.second)
+        corrections: Floats = _stirling(self.total) - _stirling(self.first) - _stirling(self.second)
         return 0.5 * np.log(self.mean * self.second / (2 * np.pi)) + corrections
 
     def log_shape(self, offset: Floats) -> Floats:

@@ -18,8 +18,10 @@ _PRIOR_MOVES = 0.05
 _NORMAL_MISSES = 0.01
 
 
-def split_doubts(names: Sequence[str], sizes: Sequence[float], split: Mapping[str, float] | None) -> list[Doubt]:
-    """Pearson's chi-square test of the arms' sizes against the intended split."""
+def split_doubts(
+    names: Sequence[str], sizes: Sequence[float], split: Mapping[str, float] | None, column: str | None = None
+) -> list[Doubt]:
+    """Pearson's chi-square test of the arms' sizes, which may be a `column` of trials, against the intended split."""
     total = sum(sizes)
     weights = [split[name] if split else 1.0 for name in names]
     whole = sum(weights)
@@ -32,12 +34,13 @@ def split_doubts(names: Sequence[str], sizes: Sequence[float], split: Mapping[st
         return []
     worst = terms.index(max(terms))
     intended, other = ("the stated", "") if split else ("an equal", ", or state the intended `split`")
+    later = f" If {column} counts a step after assignment, the arms themselves may differ in it." if column else ""
     return [
         Doubt(
             "sample-ratio",
-            f"{names[worst]} has {sizes[worst]:,.0f} of {total:,.0f} users, where {intended}"
+            f"{names[worst]} has {sizes[worst]:,.0f} of {total:,.0f} {column or 'users'}, where {intended}"
             f" split gives {expected[worst]:,.0f} (chi-square p {p_text(p_value)}). Users may have been lost or "
-            f"misassigned, which biases every number here. Find the cause{other}.",
+            f"misassigned, which biases every number here. Find the cause{other}.{later}",
         )
     ]
 

@@ -22,13 +22,16 @@ def experiment_view(tests: Sequence[ABTest], shared: Sequence[Doubt]) -> View:
     own = [test.doubts[: len(test.doubts) - len(shared)] for test in tests]
     blocks: list[Text | Table] = []
     if len(tests) <= _IN_FULL and not tests[0].segment:
-        title = f"{len(tests)} metrics, against the control {tests[0].control}"
+        title = f"{len(tests)} metrics, each arm against {tests[0].control}"
         for test, doubts in zip(tests, own, strict=True):
             blocks += [*tabulation.blocks_of(test, titled=True), *doubt_blocks(doubts)]
     else:
         metrics, controls = {test.metric for test in tests}, {test.control for test in tests}
         title = f"{len(tests):,} comparisons" + f" on {tests[0].metric}" * (len(metrics) == 1)
-        title += f", against the control {tests[0].control}" * (len(controls) == 1)
+        title += f", each arm against {tests[0].control}" * (len(controls) == 1)
+        if (answered := sum(test.decision is not None for test in tests)) < len(tests) / 2:
+            advice = "If `by` names an amount, group it into a few bands first."
+            blocks.append(Text(f"Only {answered:,} of them have an answer. {advice}", "doubt"))
         blocks += [*_overview(tests, own, len(metrics) > 1, len(controls) > 1), *_gathered(tests, own)]
     return View(title, [*blocks, *doubt_blocks(shared), Text(wording.model_note(tests), "note")])
 
@@ -37,6 +40,7 @@ def _overview(
     tests: Sequence[ABTest], own: Sequence[Sequence[Doubt]], metrics: bool, controls: bool
 ) -> list[Text | Table]:
     pairs = [(place, name) for place, test in enumerate(tests) for name in list(test.arms)[1:] or test.arms]
+    pairs.sort(key=lambda pair: tests[pair[0]].decision is None)
     rows = []
     for place, name in pairs[:_MOST_ROWS]:
         test = tests[place]
@@ -68,7 +72,7 @@ def _cells(test: ABTest, name: str, doubts: Sequence[Doubt], *, many_arms: bool)
         ("lift", LIFT.median(arm.lift)),
         (f"{wording.level_text(test)} interval", LIFT.interval(arm.lift)),
         (tabulation.min_lift_label(test), short_chance(arm.beats_min_lift) if arm.beats_min_lift else ""),
-        ("by its loss", choice),
+        ("choose, by loss", choice),
         ("more users (80%)", "" if test.plan is None else MISSING if users is None else f"{users:,}"),
         ("doubts", " ".join(doubt.code for doubt in doubts)),
     ]

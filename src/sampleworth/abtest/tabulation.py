@@ -60,6 +60,7 @@ def _arms(test: "ABTest", title: str) -> Table:
             name,
             f"{arm.n:,}" if successes is None else f"{successes[place]:,}/{arm.n:,}",
             value.number(arm.observed, arm.posterior),
+            value.median(arm.posterior),
             value.interval(arm.posterior),
             _with_error(arm.best, test),
             gap.amount(arm.loss.value, arm.loss.error),
@@ -68,7 +69,9 @@ def _arms(test: "ABTest", title: str) -> Table:
     ]
     size = "n" if successes is None else "counts"
     return Table(
-        ["arm", size, "observed", f"{wording.level_text(test)} interval", "P(best)", "expected loss"], rows, title=title
+        ["arm", size, "observed", "posterior", f"{wording.level_text(test)} interval", "P(best)", "expected loss"],
+        rows,
+        title=title,
     )
 
 

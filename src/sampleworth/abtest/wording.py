@@ -97,4 +97,4 @@ def _plan(test: "ABTest") -> list[str]:
     if not steps:
         return [f"No practical number of users is likely to give an arm {goal}."]
     steps[0] += " more users in each arm"
-    return [f"The chance that some arm reaches {goal} is {'; '.join(steps)}."]
+    return [f"The chance of reaching {goal} is {'; '.join(steps)}."]

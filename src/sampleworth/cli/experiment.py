@@ -18,9 +18,9 @@ def _columns(*flags: str, meaning: str) -> Callable[[Any], Any]:
     return click.option(*flags, multiple=True, metavar="COLUMN", help=meaning)
 
 
-def _limit(text: str) -> tuple[str, float]:
+def _limit(text: str) -> tuple[str, float, bool]:
     metric, _, amount = text.rpartition("=")
-    return metric, share(amount)
+    return metric, share(amount), "%" in amount
 
 
 @click.command("experiment")
@@ -65,7 +65,7 @@ def _limit(text: str) -> tuple[str, float]:
 @click.option("--workers", type=int, metavar="N", help="Threads.  [default: all cores]")
 @prints_result
 def command(
-    data: str, max_loss: tuple[tuple[str, float], ...], lower_is_better: tuple[str, ...], **options: Any
+    data: str, max_loss: tuple[tuple[str, float, bool], ...], lower_is_better: tuple[str, ...], **options: Any
 ) -> "Result":
     """Compare the arms in a CSV, TSV, Parquet or xlsx file.
 
@@ -79,12 +79,19 @@ def command(
     """
     from sampleworth.api.experiment import experiment
 
-    limits = dict(max_loss)
+    limits = {metric: amount for metric, amount, _ in max_loss}
     if len(limits) < len(max_loss) or ("" in limits and len(limits) > 1):
         raise SampleworthError("Give --max-loss once for each metric, as in --max-loss revenue=0.05.")
-    return experiment(
+    result = experiment(
         data,
         max_loss=limits.get("", limits or None),
         lower_is_better="" in lower_is_better or lower_is_better,
         **options,
     )
+    in_percent = {metric.strip().casefold() for metric, _, percent in max_loss if percent}
+    for test in result.comparisons:
+        if test._sample.model == "student" and in_percent & {"", str(test.metric).casefold()}:
+            raise SampleworthError(
+                f"{test.metric} is no rate, so give --max-loss in its own units, and not in percent."
+            )
+    return result

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampleworth.abtest.exports.layout import Layout, Metric
+from sampleworth.abtest.exports.segments import folded_sql
 from sampleworth.abtest.sample import MOST_TRIALS
 from sampleworth.errors import TooExpensive
 from sampleworth.runtime.arrays import Floats
@@ -75,8 +76,9 @@ def _caps(layout: Layout) -> str:
         values = ", ".join(f"abs(nullif(m{place}_{block}_value, 0))" for block in range(len(layout.blocks)))
         sizes.append(f"unnest([{values}]) AS m{place}")
         limits.append(f"quantile_disc(m{place}, {layout.cap!r}) AS m{place}_limit")
-    same = " AND ".join(f"data.{key} IS NOT DISTINCT FROM caps.{key}" for key in segments) or "true"
-    return f"""JOIN (SELECT {", ".join(segments + limits)} FROM (SELECT {", ".join(segments + sizes)} FROM data)
+    folded = [f"{folded_sql(key)} AS {key}" for key in segments]
+    same = " AND ".join(f"{folded_sql(f'data.{key}')} IS NOT DISTINCT FROM caps.{key}" for key in segments) or "true"
+    return f"""JOIN (SELECT {", ".join(segments + limits)} FROM (SELECT {", ".join(folded + sizes)} FROM data)
         GROUP BY ALL) caps ON {same}"""
 
 

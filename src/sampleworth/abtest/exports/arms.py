@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +33,20 @@ def natural(text: str) -> list[tuple[int, str]]:
     return [(len(part.lstrip("0")), part.lstrip("0")) if place % 2 else (0, part) for place, part in enumerate(parts)]
 
 
+def by_frequency(spellings: Sequence[str | None], rows: Floats) -> list[str]:
+    """The cells' different texts, that with the most rows first."""
+    counts: dict[str | None, float] = defaultdict(float)
+    for spelling, count in zip(spellings, rows.tolist(), strict=True):
+        counts[spelling] += count
+    return sorted(filter(None, counts), key=lambda text: (-counts[text], text))
+
+
+def merge_remarks(kind: str, groups: Iterable[list[str]]) -> tuple[str, ...]:
+    """Sentences on the first few names that stand for several spellings."""
+    merged = [(first, " or ".join(map(repr, others[:3]))) for first, *others in groups if others]
+    return tuple(f"The {kind} {first!r} includes the rows spelled {others}." for first, others in merged[:3])
+
+
 def is_control(name: str) -> bool:
     """Whether an arm's name says outright that it is the control."""
     return bool(_CONTROLS[0].search(name.casefold()))
@@ -40,12 +54,9 @@ def is_control(name: str) -> bool:
 
 def arms_of(spellings: Sequence[str | None], rows: Floats, control: object) -> Arms:
     """Names that differ only in case or spaces are one arm, under its commonest spelling."""
-    counts: dict[str | None, float] = defaultdict(float)
-    for spelling, count in zip(spellings, rows.tolist(), strict=True):
-        counts[spelling] += count
     kept = {"none", None if control is None else folded(control)}
     alike = defaultdict(list)
-    for spelling in sorted(filter(None, counts), key=lambda text: (-counts[text], text)):
+    for spelling in by_frequency(spellings, rows):
         if not is_missing(spelling) or folded(spelling) in kept:
             alike[folded(spelling)].append(spelling)
     names = [group[0] for group in alike.values()]
@@ -54,9 +65,5 @@ def arms_of(spellings: Sequence[str | None], rows: Floats, control: object) -> A
         key=lambda name: (name != first, *(not usual.search(name.casefold()) for usual in _CONTROLS), natural(name))
     )
     places = {spelling: place for place, name in enumerate(names) for spelling in alike[folded(name)]}
-    merged = [group for group in alike.values() if len(group) > 1]
-    remarks = [
-        f"The arm {group[0]!r} includes the rows spelled {' or '.join(map(repr, group[1:4]))}." for group in merged[:3]
-    ]
-    of_cell = np.array([places.get(spelling, -1) for spelling in spellings], dtype=np.int64)  # type: ignore[arg-type]
-    return Arms(names, of_cell, first is not None, tuple(remarks))
+    of_cell = np.array([places.get(spelling or "", -1) for spelling in spellings], dtype=np.int64)
+    return Arms(names, of_cell, first is not None, merge_remarks("arm", alike.values()))

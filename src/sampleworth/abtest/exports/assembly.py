@@ -12,11 +12,12 @@ from sampleworth.abtest.exports.arms import Arms, arms_of, is_control
 from sampleworth.abtest.exports.audits import GLANCE, running_doubts, user_doubts
 from sampleworth.abtest.exports.groups import groups_of
 from sampleworth.abtest.exports.layout import Layout
+from sampleworth.abtest.exports.segments import levels_of
 from sampleworth.abtest.exports.series import is_rate, sampled
 from sampleworth.abtest.exports.suspicions import rows_text
 from sampleworth.abtest.options import split_of
 from sampleworth.abtest.sample import Sample
-from sampleworth.errors import SampleworthError
+from sampleworth.errors import FormatError, SampleworthError
 from sampleworth.results.doubt import Doubt
 from sampleworth.runtime.arrays import Flags
 from sampleworth.tables.table import Table
@@ -35,7 +36,7 @@ class Entry:
 
 def entries_of(table: Table, layout: Layout, control: object, split: Any) -> tuple[list[list[Entry]], list[Doubt]]:
     """For each metric, its entry in every segment; and the doubts about the whole table."""
-    cells = aggregate(table, layout)
+    cells = _aggregated(table, layout)
     arms = arms_of(cells.arm.tolist(), cells.rows, control)
     if len(arms.names) < 2:
         found = f"only the arm {arms.names[0]!r}" if arms.names else "no arm"
@@ -44,11 +45,13 @@ def entries_of(table: Table, layout: Layout, control: object, split: Any) -> tup
         raise SampleworthError(f"Give `split` by name, as in {arms.names[0]}=90, {arms.names[1]}=10.")
     weights = split_of(split, arms.names)
     usable, shared = _usable(cells, arms, layout)
-    groups = list(groups_of(table, layout, cells, arms, usable))
+    levels = [levels_of(by, texts.tolist(), cells.rows) for by, texts in zip(layout.by, cells.segments, strict=True)]
+    groups = list(groups_of(table, layout, cells, arms, levels, usable))
     rates = [
         is_rate(statistics, metric, layout) for statistics, metric in zip(cells.statistics, layout.metrics, strict=True)
     ]
-    recurring, remarks = user_doubts(table, layout, int(cells.rows.sum())), arms.remarks
+    recurring = user_doubts(table, layout, int(cells.rows.sum()))
+    remarks = (*arms.remarks, *(remark for level in levels for remark in level.remarks))
     if layout.user and layout.user_is_guessed and cells.rows.sum() > GLANCE:
         remarks += (
             f"Repeats of {layout.user} were sought in the first {GLANCE:,} rows. Name it as `user` to check all.",
@@ -63,7 +66,8 @@ def entries_of(table: Table, layout: Layout, control: object, split: Any) -> tup
             statistics = {name: values[group.cells] for name, values in cells.statistics[place].items()}
             sample, looks = sampled(group, rows, statistics, metric, layout, rates[place])
             sizes = group.by_arm(rows).tolist() if layout.rows == "users" else sample.n
-            uneven = split_doubts(group.names, sizes, weights) if sample.model else []
+            column = metric.size if layout.rows == "totals" and layout.arm else None
+            uneven = split_doubts(group.names, sizes, weights, column) if sample.model else []
             doubts = (*uneven, *sample.doubts, *recurring.get(group.key, ()))
             sample = replace(sample, doubts=doubts, remarks=(*guess, *remarks, *sample.remarks))
             entries[place].append(Entry(group.segment, sample, looks))
@@ -73,6 +77,17 @@ def entries_of(table: Table, layout: Layout, control: object, split: Any) -> tup
             f"No segment can be answered. In the one{groups[0].where}: {reason}" if layout.by else reason
         )
     return entries, shared + [Doubt("dropped-rows", note) for note in table.notes]
+
+
+def _aggregated(table: Table, layout: Layout) -> Cells:
+    try:
+        return aggregate(table, layout)
+    except FormatError as error:
+        words = next((metric.value for metric in layout.metrics if table.kind(metric.value) == "text"), None)
+        if words is None:
+            raise
+        hint = f"A metric holds numbers, or yes and no. If {words} holds categories, it belongs in `by`."
+        raise FormatError(f"{error} {hint}") from None
 
 
 def _usable(cells: Cells, arms: Arms, layout: Layout) -> tuple[Flags, list[Doubt]]:

@@ -2,6 +2,7 @@
 
 from sampleworth.abtest.exports.aggregation import key_fields
 from sampleworth.abtest.exports.layout import Layout
+from sampleworth.abtest.exports.segments import folded_sql, key_of
 from sampleworth.abtest.exports.suspicions import rows_text
 from sampleworth.errors import SampleworthError
 from sampleworth.results.doubt import Doubt
@@ -20,18 +21,19 @@ def user_doubts(table: Table, layout: Layout, rows: int) -> dict[tuple[str | Non
         return {}
     fields = {name: field for name, field in key_fields(table, layout).items() if name != "day"}
     segments = "".join(f"{name}, " for name in fields if name != "arm")
+    folded = "".join(f"{folded_sql(name)} AS {name}, " for name in fields if name != "arm")
     partial = layout.user_is_guessed and rows > GLANCE
     found = table.query(
         f"""SELECT {segments} count(*), count_if(rows > 1), count_if(crosses), max(rows) FROM (
             SELECT {segments} id, count(*) AS rows, min(hash({_FOLDED_ARM})) <> max(hash({_FOLDED_ARM})) AS crosses
-            FROM (FROM data {f"LIMIT {GLANCE}" if partial else ""})
+            FROM (SELECT {folded} id, arm FROM data {f"LIMIT {GLANCE}" if partial else ""})
             WHERE arm IS NOT NULL AND lower(id) NOT IN ? GROUP BY ALL
         ) GROUP BY ALL HAVING max(rows) > 1""",
         fields | {"id": Text(layout.user)},
         [list(MISSING)],
     )
     doubts = {}
-    for *key, users, repeated, crossing, most in found:
+    for *texts, users, repeated, crossing, most in found:
         ids = f"of the {users:,} values of {layout.user}" + f" in the first {GLANCE:,} rows" * partial
         recur = (
             f"{repeated:,} {ids} {'is' if repeated == 1 else 'are'} on several rows (up to {most:,}). Rows are taken "
@@ -41,7 +43,8 @@ def user_doubts(table: Table, layout: Layout, rows: int) -> dict[tuple[str | Non
             f"{crossing:,} {ids} {'is' if crossing == 1 else 'are'} in more than one arm, which blurs the difference. "
             "Check the assignment, and remove those users."
         )
-        doubts[tuple(key)] = [Doubt("users-in-two-arms", cross)] * (crossing > 0) + [Doubt("repeated-users", recur)]
+        key = tuple(text and key_of(text) for text in texts)
+        doubts[key] = [Doubt("users-in-two-arms", cross)] * (crossing > 0) + [Doubt("repeated-users", recur)]
     return doubts
 
 
@@ -51,7 +54,7 @@ def running_doubts(table: Table, layout: Layout) -> list[Doubt]:
     if size is None or layout.cumulative is not None:
         return []
     fields = key_fields(table, layout)
-    series = ", ".join(_FOLDED_ARM if name == "arm" else name for name in fields if name != "day") or "1"
+    series = ", ".join(_FOLDED_ARM if name == "arm" else folded_sql(name) for name in fields if name != "day") or "1"
     ((steps, rises, falls, growth),) = table.query(
         f"""SELECT count(*), count_if(n > before), count_if(n < before), median(most / greatest(least, 1)) FROM (
             SELECT n, lag(n) OVER (one ORDER BY {"day, " * ("day" in fields)} place) AS before,

@@ -1,6 +1,5 @@
 """Sort cells into tests, one for each segment."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from sampleworth.abtest.exports.aggregation import Cells
-from sampleworth.abtest.exports.arms import Arms, natural
+from sampleworth.abtest.exports.arms import Arms
 from sampleworth.abtest.exports.layout import Layout
+from sampleworth.abtest.exports.segments import Levels
 from sampleworth.abtest.sample import MOST_ARMS
 from sampleworth.errors import SampleworthError, TooExpensive
 from sampleworth.runtime.arrays import Flags, Floats, Ints
@@ -22,7 +22,7 @@ _MOST_COMPARISONS = 100_000
 class Group:
     """The cells of one segment, with each one's arm and time as positions in `names` and `times`."""
 
-    key: tuple[str | None, ...]  # the segment as the table spells it
+    key: tuple[str | None, ...]  # the segment, as `key_of` spells it
     segment: dict[str, str | int | None]
     names: list[str]
     times: Sequence[str | float]  # empty without a date column
@@ -50,15 +50,16 @@ class Group:
         )
 
 
-def groups_of(table: Table, layout: Layout, cells: Cells, arms: Arms, usable: Flags) -> Iterator[Group]:
+def groups_of(
+    table: Table, layout: Layout, cells: Cells, arms: Arms, levels: Sequence[Levels], usable: Flags
+) -> Iterator[Group]:
     """Each segment's group, in the natural order of the segments' values."""
     kept = np.flatnonzero(usable)
-    levels = [_levels(column[kept]) for column in cells.segments]
     times, time = (
         np.unique(cells.time[kept], return_inverse=True) if cells.time is not None else (np.zeros(0), 0 * kept)
     )
     labels = [_time_label(table, layout, moment) for moment in times]
-    codes = np.array([code for _, _, code in levels] or [0 * kept])
+    codes = np.array([level.of_cell[kept] for level in levels] or [0 * kept])
     order = np.lexsort(codes[::-1])
     starts = np.flatnonzero(np.diff(codes[:, order], axis=1).any(axis=0)) + 1
     if (starts.size + 1) * len(layout.metrics) > _MOST_COMPARISONS:
@@ -67,7 +68,7 @@ def groups_of(table: Table, layout: Layout, cells: Cells, arms: Arms, usable: Fl
             "Check that `by` names no column of ids or amounts."
         )
     for members in np.split(order, starts):
-        arm = arms.of_cell[kept[members]]
+        arm, first = arms.of_cell[kept[members]], kept[members[0]]
         present = np.array(sorted({*arm.tolist(), *([0] if arms.control_is_given else [])}))
         if present.size > MOST_ARMS:
             raise SampleworthError(
@@ -76,29 +77,14 @@ def groups_of(table: Table, layout: Layout, cells: Cells, arms: Arms, usable: Fl
             )
         moments, moment = np.unique(time[members], return_inverse=True) if labels else ((), time[members])
         yield Group(
-            key=tuple(texts[code[members[0]]] for texts, _, code in levels),
-            segment={
-                column: values[code[members[0]]] for column, (_, values, code) in zip(layout.by, levels, strict=True)
-            },
+            key=tuple(level.keys[level.of_cell[first]] for level in levels),
+            segment={level.column: level.values[level.of_cell[first]] for level in levels},
             names=[arms.names[place] for place in present.tolist()],
             times=[labels[place] for place in moments],
             cells=kept[members],
             arm=present.searchsorted(arm),
             time=moment,
         )
-
-
-def _levels(column: Any) -> tuple[list[str | None], list[str | int | None], Ints]:
-    """A column's different texts, in order; the same as whole numbers, if all are; and each cell's position in them."""
-    found = set(column.tolist())
-    named = [text for text in found if text is not None]
-    numeric = all(re.fullmatch(r"-?\d{1,15}(\.\d+)?", text) for text in named)
-    texts: list[str | None] = [*sorted(named, key=lambda text: (float(text) if numeric else natural(text), text))]
-    texts += [None] * (None in found)
-    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text) for text in named)
-    places = {text: place for place, text in enumerate(texts)}
-    values = [int(text) if whole and text else text for text in texts]
-    return texts, values, np.array([places[text] for text in column.tolist()], dtype=np.int64)
 
 
 def _time_label(table: Table, layout: Layout, moment: Any) -> str | float:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from sampleworth.errors import SampleworthError, suggest
+from sampleworth.errors import SampleworthError
 from sampleworth.network.names import fold, spell
 from sampleworth.runtime.budget import positive
 from sampleworth.tables.table import Table
 
 ARM = "{arm}"
 _MOST_METRICS = 100
+_LISTED = 40
 _USER_ID = re.compile(r"(user|visitor|customer|client|member|player)[ _-]?id|uid", re.IGNORECASE)
 _ROLES = ("value", "denominator", "covariate", "size", "spread")
 
@@ -108,6 +109,12 @@ def _row_kind(
     return "totals" if named["trials"] else "summaries"
 
 
+def _listed(table: Table) -> str:
+    """Metrics tend to be a table's last columns, so more are named than a misspelling would need."""
+    more = f" and {len(table.columns) - _LISTED:,} more" if len(table.columns) > _LISTED else ""
+    return f"The columns are {', '.join(map(repr, table.columns[:_LISTED]))}{more}."
+
+
 def _one(table: Table, option: str, names: list[str]) -> str | None:
     if len(names) > 1:
         raise SampleworthError(f"`{option}` names {len(names)} columns. Give one.")
@@ -117,7 +124,7 @@ def _one(table: Table, option: str, names: list[str]) -> str | None:
 def _metrics(table: Table, named: Mapping[str, list[str]], rows: str) -> list[Metric]:
     labels = named["metrics"]
     if not labels:
-        raise SampleworthError(f"Name at least one metric. {suggest('', table.columns)}")
+        raise SampleworthError(f"Name at least one metric. {_listed(table)}")
     if len(labels) > _MOST_METRICS:
         raise SampleworthError(f"There are {len(labels):,} metrics, and the limit is {_MOST_METRICS}.")
 
@@ -156,7 +163,7 @@ def _blocks(table: Table, arm: str | None, metrics: list[Metric]) -> dict[str | 
     if arm is not None or not all(wide):
         raise SampleworthError(
             "Name the column of arms as `arm`; or, where each arm has its own columns, leave it out and put {arm} in "
-            f"every metric, as in 'mean_{{arm}}'. {suggest('', table.columns)}"
+            f"every metric, as in 'mean_{{arm}}'. {_listed(table)}"
         )
     templates = [text for metric in metrics for text in metric.columns.values() if ARM in text]
     fits = [_fillings(template, table.columns) for template in templates]
@@ -164,7 +171,7 @@ def _blocks(table: Table, arm: str | None, metrics: list[Metric]) -> dict[str | 
     names = [name for key, name in fits[0].items() if all(key in others for others in fits)]
     if len(names) < 2:
         template = min(zip(templates, fits, strict=True), key=lambda pair: len(pair[1]))[0]
-        raise SampleworthError(f"Fewer than two arms have a column like {template!r}. {suggest('', table.columns)}")
+        raise SampleworthError(f"Fewer than two arms have a column like {template!r}. {_listed(table)}")
     return {name: [found(metric, name) for metric in metrics] for name in names}
 
 
