@@ -11,7 +11,7 @@ import sampleworth as sw
 from sampleworth.network.model import starts
 from sampleworth.network.question import pose
 from sampleworth.runtime.budget import Budget
-from sampleworth.sampling.guided import lanes
+from sampleworth.sampling import logs
 from sampleworth.sampling.guided.buckets import partition
 from sampleworth.sampling.guided.course import course_of
 from sampleworth.sampling.guided.factors import factors_of
@@ -49,7 +49,7 @@ def true_shares(network, marginals, factors, variables):
 def test_exp_and_log_are_accurate():
     @numba.njit
     def both(x, y):
-        return lanes.exp(x), lanes.log(y)
+        return logs.exp(x), logs.log(y)
 
     for x, y in zip(np.linspace(-699, 700, 3001), np.geomspace(1e-300, 1e300, 3001), strict=True):
         assert both(x, y) == pytest.approx((math.exp(x), math.log(y)), rel=2e-15, abs=0)

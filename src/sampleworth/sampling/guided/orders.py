@@ -18,7 +18,7 @@ class Orders:
     """Orders are known by their numbers, which are also their seeds."""
 
     def __init__(self, factors: Factors) -> None:
-        self._factors = factors
+        self.factors = factors
         self._scopes = [factors.scopes[table] for table in factors.informative]
         self._whole = [partition(factors, elimination_order(self._scopes, factors.sizes, weighted=True), math.inf)]
 
@@ -33,12 +33,12 @@ class Orders:
         Each new order gets `effort` seconds' worth of counted search.
         """
         # Messages no larger than the network's own tables are not worth splitting.
-        entries = max(entries, self._factors.log_entries.size)
+        entries = max(entries, self.factors.log_entries.size)
         for attempt in range(_ORDERS_PER_SEARCH + 1):
             if attempt:
                 budget.checkpoint(ACTIVITY)
-                order = annealed_order(self._scopes, self._factors.sizes, budget, effort=effort, seed=len(self._whole))
-                self._whole.append(partition(self._factors, order, math.inf))
+                order = annealed_order(self._scopes, self.factors.sizes, budget, effort=effort, seed=len(self._whole))
+                self._whole.append(partition(self.factors, order, math.inf))
             best = self._whole[self.narrowest[0]]
             if best.entries <= entries and best.largest <= _LARGEST_MESSAGE:
                 return best
@@ -52,9 +52,9 @@ class Orders:
         while high - low > 0.6:
             budget.checkpoint(ACTIVITY)
             middle = (low + high) / 2
-            buckets = partition(self._factors, variables, 2**middle)
+            buckets = partition(self.factors, variables, 2**middle)
             if buckets.entries <= entries:
                 low, best = middle, buckets
             else:
                 high = middle
-        return best or partition(self._factors, variables, 2**low)
+        return best or partition(self.factors, variables, 2**low)

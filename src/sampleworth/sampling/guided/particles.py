@@ -10,8 +10,9 @@ import numpy as np
 
 from sampleworth.runtime.arrays import Flags, Floats, Ints
 from sampleworth.runtime.compiled import inner, kernel
-from sampleworth.sampling.guided.lanes import add_rows, exp, exponentiate, log
+from sampleworth.sampling.guided.lanes import add_rows, exponentiate
 from sampleworth.sampling.guided.layout import Layout
+from sampleworth.sampling.logs import exp, log
 from sampleworth.sampling.streams import WIDTH, Stream, fill_bits
 
 # Resample when the ESS falls below this share of the particles.

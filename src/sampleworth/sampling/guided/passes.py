@@ -11,8 +11,9 @@ import numpy as np
 
 from sampleworth.runtime.arrays import Floats, Ints
 from sampleworth.runtime.compiled import inner, kernel
-from sampleworth.sampling.guided.lanes import add_rows, exp, exponentiate, log
+from sampleworth.sampling.guided.lanes import add_rows, exponentiate
 from sampleworth.sampling.guided.layout import Layout
+from sampleworth.sampling.logs import exp, log
 
 _BLOCK = 512
 _WORK_PER_CALL = 20_000_000

@@ -41,6 +41,7 @@ class Proposal:
     settled: bool
     splits: int
     message_bytes: int
+    work: int  # table look-ups in one pass over its messages
 
 
 def fit(factors: Factors, buckets: Buckets, budget: Budget, *, rounds: int = _MOST_ROUNDS) -> Proposal:
@@ -81,7 +82,14 @@ def fit(factors: Factors, buckets: Buckets, budget: Budget, *, rounds: int = _MO
         raise ImpossibleEvidence
     log_scale = factors.log_constant + float(peaks[layout.siblings[:parts] == 1].sum())
     return Proposal(
-        layout, entries, log_scale, factors.log_constant + log_bound, settled, buckets.splits, 8 * buckets.entries
+        layout,
+        entries,
+        log_scale,
+        factors.log_constant + log_bound,
+        settled,
+        buckets.splits,
+        8 * buckets.entries,
+        buckets.work,
     )
 
 

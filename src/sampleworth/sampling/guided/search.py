@@ -27,6 +27,7 @@ _HASTY_SIZE, _FIRST_SIZE, _GROWTH = 1 << 14, 1 << 17, 8
 _BYTES_PER_ENTRY = 20
 # Fitting two proposals takes about this many passes. An exact one takes a single pass, so it may be this much larger.
 _PASSES = 40
+_FIRST_EXACT_SIZE = 1 << 23  # costs less than the search for orders that it saves
 _LOOKUPS_PER_SECOND = 1e9
 _EFFORT = 0.03  # in seconds of counted search, for each order at the first size
 _BUILDING_SHARE = 0.6  # of the time left
@@ -55,27 +56,25 @@ def choose(factors: Factors, budget: Budget, seed: int) -> Choice:
     """One exact proposal if that is cheap, and otherwise two from different orders. Never runs out of time."""
     hurried = replace(budget, deadline=time.monotonic() + _BUILDING_SHARE * budget.remaining)
     patient = replace(budget, deadline=math.inf)
-    orders = Orders(factors)
-    most = budget.memory // _BYTES_PER_ENTRY
+    orders, most = Orders(factors), budget.memory // _BYTES_PER_ENTRY
     size = most if most < 3 * _FIRST_SIZE else _FIRST_SIZE
-    choice, winners = None, []
+    choice: Choice | None = None
+    held: dict[int, Proposal] = {}
     try:
         while True:
-            effort = _EFFORT * math.sqrt(size / _FIRST_SIZE)
-            if exact := orders.unsplit(min(_PASSES * size, budget.memory // 8), effort, hurried):
-                held, choice = choice is not None, None
-                return Choice((fit(factors, exact, hurried if held else patient),))
-            fresh = [order for order in orders.narrowest if order not in winners]
-            entrants = [*winners, *fresh][: 4 if size <= _LARGEST_CONTEST else 2]
-            buckets = {order: orders.within(order, size, hurried) for order in entrants}
-            winners, proposals = _best_two(factors, buckets, hurried)
-            choice = Choice(proposals, _pilot(proposals, patient, seed))
-            del proposals
+            exact_size = min(max(_PASSES * size, _FIRST_EXACT_SIZE), budget.memory // 8)
+            if exact := orders.unsplit(exact_size, _EFFORT * math.sqrt(size / _FIRST_SIZE), hurried):
+                allowance, choice, held = hurried if held else patient, None, {}
+                return Choice((fit(factors, exact, allowance),))
+            entrants = [*held, *(order for order in orders.narrowest if order not in held)]
+            held = {}
+            _contest(held, orders, entrants[: 4 if size <= _LARGEST_CONTEST else 2], size, hurried)
+            choice = _piloted(held, patient, seed)
 
-            # The present proposals are kept until larger ones are ready, in case time runs out.
+            # These proposals are kept until larger ones are ready, in case time runs out.
             room = (budget.memory - choice.message_bytes) // _BYTES_PER_ENTRY
             larger = room if room < 3 * _GROWTH * size else _GROWTH * size
-            price = _PASSES * buckets[winners[0]].work * max(larger / max(size, 1), 2)
+            price = _PASSES * choice.proposals[0].work * max(larger / max(size, 1), 2)
             if choice.worth * price > _WANTED_ESS * step_work(choice.proposals[0].layout).sum():
                 return choice
             if larger <= 1.5 * size:
@@ -84,29 +83,37 @@ def choose(factors: Factors, budget: Budget, seed: int) -> Choice:
                 return replace(choice, limit="seconds")
             size = larger
     except TooExpensive:
-        if choice is None:
+        if choice is None and held:
+            choice = _piloted(held, patient, seed)
+        elif choice is None:
             hasty = orders.within(orders.narrowest[0], min(_HASTY_SIZE, most), patient)
-            choice = Choice((fit(factors, hasty, patient, rounds=2),))
+            choice = Choice((fit(factors, hasty, patient, rounds=3),))
         return replace(choice, limit="seconds")
 
 
-def _best_two(factors: Factors, entrants: dict[int, Buckets], budget: Budget) -> tuple[list[int], tuple[Proposal, ...]]:
-    """The orders with the tightest bounds, which foretell worth well, and their proposals. Holds two at a time."""
+def _contest(held: dict[int, Proposal], orders: Orders, entrants: list[int], size: int, budget: Budget) -> None:
+    """Leave in `held` the two proposals with the tightest bounds, which foretell their worth well.
+
+    It never holds more than two, so the runner-up may be fitted twice. If time runs out it holds the best so far.
+    """
+    buckets: dict[int, Buckets] = {}
     bounds: dict[int, float] = {}
-    held: dict[int, Proposal] = {}
-    for order, buckets in entrants.items():
-        held = {best: held[best] for best in sorted(held, key=bounds.__getitem__)[:1]}
-        held[order] = fit(factors, buckets, budget)
+    for order in entrants:
+        if len(held) == 2:
+            del held[max(held, key=bounds.__getitem__)]
+        buckets[order] = orders.within(order, size, budget)
+        held[order] = fit(orders.factors, buckets[order], budget)
         bounds[order] = held[order].log_bound
-    winners = sorted(bounds, key=bounds.__getitem__)[:2]
-    held = {order: held[order] for order in winners if order in held}
-    return winners, tuple(held.get(order) or fit(factors, entrants[order], budget) for order in winners)
+    runner_up = sorted(bounds, key=bounds.__getitem__)[1]
+    if runner_up not in held:
+        del held[entrants[-1]]
+        held[runner_up] = fit(orders.factors, buckets[runner_up], budget)
 
 
-def _pilot(proposals: tuple[Proposal, ...], budget: Budget, seed: int) -> float:
-    """The worth of a draw, from a run through the core alone."""
+def _piloted(held: dict[int, Proposal], budget: Budget, seed: int) -> Choice:
+    """These proposals, with the worth of a draw in a short run through their cores."""
     pools = []
-    for number, proposal in enumerate(proposals):
+    for number, proposal in enumerate(held.values()):
         course = course_of(proposal)
         particles = min(_PILOT_PARTICLES, course.most_particles, _PILOT_WORK // (_PILOT_POPULATIONS * course.work) + 1)
         sizes = np.full(_PILOT_POPULATIONS, int(particles))
@@ -114,4 +121,4 @@ def _pilot(proposals: tuple[Proposal, ...], budget: Budget, seed: int) -> float:
         pools.append(Pool.of(sizes, *course.run(stream(seed, number, 0), sizes, sizes, 0)))
     pool = sum(pools[1:], pools[0])
     # A pilot that rests on a few founders has measured nothing.
-    return max(pool.founders - 3, 0) / pool.draws if pool.alive else 0.0
+    return Choice(tuple(held.values()), max(pool.founders - 3, 0) / pool.draws if pool.alive else 0.0)

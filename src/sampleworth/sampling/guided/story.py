@@ -36,7 +36,7 @@ def story_of(choice: Choice, pool: Pool) -> tuple[str, ...]:
             averaging,
         )
     built = (
-        f"The posterior was approximated {'in two ways' if len(splits) > 1 else 'in haste'}, in {tables} of tables, by "
+        f"The posterior was approximated {'in two ways' if len(splits) > 1 else 'once'}, in {tables} of tables, by "
         f"splitting sums that were too large ({' and '.join(f'{count:,}' for count in splits)} splits)."
     )
     drawn = f"{pool.draws:,} particles were drawn in {pool.populations:,} independent populations"
