@@ -113,3 +113,10 @@ def test_a_state_never_drawn_has_an_interval_of_some_width():
     result = sw.audit(weights=np.ones(100), values=np.zeros(100))
     assert result.estimate.high > 0.03
     assert codes(result) == {"audit-equal-weights"}
+
+
+def test_an_arviz_object_brings_its_vectors_and_divergences(arviz):
+    draws = np.random.default_rng(5).normal(size=(2, 300, 2))
+    result = sw.audit(chains=arviz.from_dict({"beta": draws}, sample_stats={"diverging": draws[..., 0] > 2.5}))
+    assert result["beta[1]"].ess_bulk == pytest.approx(arviz.ess(draws[..., 1]))
+    assert "audit-divergences" in codes(result)

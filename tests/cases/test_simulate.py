@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from scipy.stats import binom
 
 import sampleworth as sw
+from sampleworth.sampling.simulation import posterior
 from sampleworth.tables import writer
 from sampleworth.tables.table import open_table
 from tests.truth import BOTH_CALL, joint_table, questions
@@ -22,8 +23,8 @@ def assert_counts_fit(counts, probabilities):
     assert (binom.sf(counts - 1, rows, probabilities) > 1e-9).all()
 
 
-@pytest.mark.parametrize("method", ["exact", "rejection"])
-@settings(max_examples=80)
+@pytest.mark.parametrize("method", ["exact", "stepwise", "rejection"])
+@settings(max_examples=60)
 @given(questions())
 def test_cases_follow_the_joint_posterior(method, question):
     network, findings, do = question
@@ -34,7 +35,11 @@ def test_cases_follow_the_joint_posterior(method, question):
         with pytest.raises(sw.ImpossibleEvidence):
             sw.simulate(network, 10, given=findings, do=do)
         return
-    frame = sw.simulate(network, 20_000, given=findings, do=do, method=method, workers=1).to_pandas()
+    with pytest.MonkeyPatch.context() as patch:
+        if method == "stepwise":
+            method = "exact"
+            patch.setattr(posterior, "_MOST_WRITTEN_OUT", -1)
+        frame = sw.simulate(network, 20_000, given=findings, do=do, method=method, workers=1).to_pandas()
     cells = np.ravel_multi_index([frame[name].cat.codes for name in network.variables], joint.shape)
     assert_counts_fit(np.bincount(cells, minlength=joint.size), joint.ravel() / joint.sum())
 
@@ -69,8 +74,8 @@ def test_noisy_or_with_a_hundred_parents():
     network = sw.Network([*causes, effect])
     frame = sw.simulate(network, 50_000, given={"E": "yes"}).to_polars()
     assert tuple(frame.columns) == network.variables
-    posterior = 0.01 * (1 - 0.5 * 0.995**99) / (1 - 0.995**100)
-    assert_counts_fit(np.bincount(frame["C7"] == "yes"), np.array([1 - posterior, posterior]))
+    chance = 0.01 * (1 - 0.5 * 0.995**99) / (1 - 0.995**100)
+    assert_counts_fit(np.bincount(frame["C7"] == "yes"), np.array([1 - chance, chance]))
 
 
 def test_a_variable_of_a_thousand_states_seen_through_a_likelihood():

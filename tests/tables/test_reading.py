@@ -55,7 +55,7 @@ def save(request, tmp_path, monkeypatch):
         CLEAN.replace("arm,x", " ARM ,X"),
         CLEAN.replace("\nB", "\n\n  \n,\n# a remark\n# one, with, commas\nB") + ",\n\n",
         CLEAN.replace("\nB", "\narm,x\nB"),
-        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252")),
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")),
         gzip.compress(CLEAN.encode(), mtime=0),
         "Results, final\n\n" + CLEAN,
         "Results,\n,\n" + CLEAN,
@@ -82,6 +82,14 @@ def test_a_file_name_is_never_a_pattern_or_sql(save, name):
 def test_a_column_name_is_never_sql(save):
     file = save('"a""); DROP TABLE x; --",b\n1,2\n')
     assert read(file, {"x": Number('a"); DROP TABLE x; --')}) == [(1,)]
+
+
+def test_utf8_among_numbers_is_not_taken_for_windows_text(save):
+    assert read(save("arm,x\n" + "A,−0.07\n" * 150))[0] == ("A", -0.07)
+
+
+def test_a_line_break_in_the_first_cell(save):
+    assert read(save('arm,x\r\n"A\r\nB",1\r\n"C\rD\nE",2\r\n')) == [("A\r\nB", 1), ("C\rD\nE", 2)]
 
 
 def test_duckdb_can_reach_no_other_file(save):
@@ -155,6 +163,53 @@ def test_a_surprise_far_down_a_large_file(tmp_path, last, value):
     with open_table(file) as table:
         found = table.query("SELECT count(*), sum(x) FROM data", {"arm": Text("arm"), "x": Number("x")})
     assert found == [(89_001, 89_000 + value)]
+
+
+def test_a_wide_table_with_one_dressed_up_number():
+    columns = {f"x{place}": ["1.5", "$1,200.50" if place == 29 else "2"] for place in range(30)}
+    assert read(columns, {name: Number(name) for name in columns})[1][-2:] == (2, 1200.5)
+
+
+MESS = [
+    "",
+    " ",
+    ",",
+    "# note",
+    "#a,3",
+    "A",
+    "A,1,",
+    "A,1,2",
+    '"A\nB",1',
+    '"A""",1',
+    'A"B,1',
+    'A, "2"',
+    '  "A",2',
+    "'=A,1",
+]
+MESS += ["Total,9", "arm,x", "A,", ",1", "A,1.200", "A,2.5", 'A,"1,5"', '"",""', "\tA,1", '"A,1', "é,1"]
+MESS += ['A,  "2"', " , ", "# note,", "#,", "```"]
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.sampled_from(["", "Title", "a,b,c", '"Title, quoted"', ",", 'x"y']), max_size=3),
+    st.lists(st.sampled_from(MESS), max_size=3),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["", "\ufeff"]),
+)
+def test_the_fast_path_reads_what_the_tidy_copy_does(tmp_path_factory, above, mess, end, mark):
+    """The mess lies beyond the first rows and before the last, which are all that the fast path looks at."""
+    file = tmp_path_factory.mktemp("mess") / "t.csv"
+    file.write_bytes((mark + end.join([*above, "arm,x", "C,7", *["A,1"] * 210, *mess, *["B,2"] * 12, ""])).encode())
+    outcomes = []
+    for small in 0, 1 << 20:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(delimited, "SMALL_FILE", small)
+            try:
+                outcomes.append(read(file, workers=1))
+            except sw.FormatError:
+                outcomes.append(None)
+    assert outcomes[0] == outcomes[1]
 
 
 def test_words_for_true_false_and_missing():

@@ -58,7 +58,7 @@ def audit(
         expect = [*columns.USUAL, *(wanted or ()), *([weights] if isinstance(weights, str) else ())]
         with open_table(source, expect=expect, sheet=sheet, decimal=decimal, encoding=encoding) as opened:
             yield opened
-            found = (Doubt("rows-left-out", f"{note} Remove it if that is right.") for note in opened.notes)
+            found = (Doubt("dropped-rows", note) for note in opened.notes)
             notes.extend(note for note in found if note not in notes)
 
     if table is not None and weights is None:

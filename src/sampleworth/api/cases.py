@@ -74,7 +74,7 @@ def read_cases(table: Table, network: Network, ignore: Sequence[str], *, from_pa
             f"{', '.join(map(repr, unused[:8]))}. Rename any that holds findings, and list the rest in `ignore`."
         )
         doubts.append(Doubt("unused-columns", message))
-    doubts += [Doubt("rows-left-out", f"{note} Remove it if that is right.") for note in table.notes]
+    doubts += [Doubt("dropped-rows", note) for note in table.notes]
     cases = Cases(np.array(list(columns), np.int64), codes, np.array(likelihoods, np.float64))
     return ReadCases(
         cases, cells, log10_scale, Coded(faults, fault_codes), dict(zip(others, carried.values(), strict=True)), doubts

@@ -151,7 +151,8 @@ def _chain_estimate(health: ChainHealth, chains: Floats, level: float) -> Estima
 
 def _probability(value: float, error: float, ess: float, level: float) -> Estimate:
     share = np.array([min(max(value, 0.0), 1.0)])
-    return probability_estimates(share, np.array([error**2]), ess, normal_quantile(level)).between(0, 1)[0]
+    (estimate,) = probability_estimates(share, np.array([error**2]), ess, normal_quantile(level)).between(0, 1)
+    return replace(estimate, ess=ess)
 
 
 def _disagree(health: ChainHealth) -> bool:

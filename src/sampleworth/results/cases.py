@@ -28,7 +28,7 @@ class Coded:
 
     def texts(self) -> NDArray[np.object_]:
         """The cells themselves."""
-        return np.array([*self.labels, None], dtype=object)[self.codes]
+        return np.array([*self.labels, None], dtype=object).take(self.codes)
 
 
 Column = Coded | NDArray[Any]

@@ -15,7 +15,9 @@ from sampleworth.tables.numbers import AMBIGUOUS, NumberStyle, is_number, is_num
 from sampleworth.tables.source import Source
 
 STOP = "\x1e"  # frames the field's number in the error with which a scan stops at a cell
+UNTIDY = "untidy"  # in place of that number, when the row needs the tidy copy
 _SAMPLE = 1000
+_WIDE = 20
 _FLOATS = ("DOUBLE", "FLOAT", "DECIMAL")
 _STORED_NUMBERS = (
     *_FLOATS,
@@ -31,6 +33,7 @@ class Cells:
         self.source, self._connection, self._decimal, self._order = source, connection, decimal or "", dates
         self._samples: dict[int, list[str]] = {}
         self._styles: dict[int, NumberStyle] = {}
+        self._lean, self._needs_all = False, False
         self._days: dict[int, dict[str, date]] = {}
 
     def tidy(self) -> bool:
@@ -53,6 +56,8 @@ class Cells:
     def prepare(self, fields: Sequence[tuple[int, Field]]) -> None:
         """Learn from the first rows, which spares most tables a second scan."""
         places = [place for place, field in fields if isinstance(field, Number) and self._is_spelt(place, field)]
+        # Planning the full SQL takes DuckDB milliseconds a column, so a wide table first tries without it.
+        self._lean = len(places) > _WIDE and not self._needs_all
         if new := [place for place in places if place not in self._styles]:
             self._take_samples(new)
             self._styles |= {place: self._sampled_style(place, self._decimal) for place in new}
@@ -69,10 +74,14 @@ class Cells:
 
     def learn(self, place: int, field: Field, cell: str) -> None:
         """A scan stopped at this cell. Change how its column is read, or refuse."""
-        # A comment, or the header of a file joined to this one, is the tidy copy's to remove.
-        if (cell.startswith("#") or fold(cell) == fold(self.source.columns[place])) and self.tidy():
+        # Comments, stray quotes and the header of a file joined to this one are the tidy copy's to remove.
+        if (
+            cell.lstrip().startswith(("# ", '"', "```")) or fold(cell) == fold(self.source.columns[place])
+        ) and self.tidy():
             return
-        if isinstance(field, Date):
+        if self._lean:
+            self._needs_all = True
+        elif isinstance(field, Date):
             self._learn_days(place)
         elif isinstance(field, Number) and not (self._is_spelt(place, field) and self._learn_style(place, cell)):
             self._refuse_number(place, field)
@@ -100,6 +109,9 @@ class Cells:
                 f"CASE WHEN regexp_full_match({cell}, '-?[0-9]+e-[0-9]+') THEN {cell}::DOUBLE::VARCHAR ELSE {cell} END"
             )
         bare = f"regexp_replace({cell}, {literal(GUARDED)}, '\\1')" if self.source.separator else cell
+        if self.source.tidied:  # DuckDB sees no quote after two spaces, and a first cell may start a comment or a gap
+            odd = '^ +"' if place else '^( +"| +$|#[ #]|#$)'
+            bare = f"""CASE WHEN regexp_matches({cell}, '{odd}') THEN error('{STOP}{UNTIDY}{STOP}') ELSE {bare} END"""
         # Trimming costs as much as parsing the file, so only cells that may need it get it. Space and ' sort below (.
         return f"CASE WHEN {cell} < '(' OR suffix({cell}, ' ') THEN nullif(trim({bare}), '') ELSE {cell} END"
 
@@ -111,7 +123,7 @@ class Cells:
             return f"c{place}::{'DOUBLE' if isinstance(field, Number) else 'DATE'}"
         cell = f"c{place}::VARCHAR"
         if isinstance(field, Number):
-            return self._styles[place].sql(cell)
+            return self._styles[place].quick_sql(cell) if self._lean else self._styles[place].sql(cell)
         if days := self._days.get(place):
             code = f"enum_code(try_cast({self._day(place)} AS ENUM({literals(days)})))"
             return f"([{literals(day.isoformat() for day in days.values())}]::DATE[])[{code}::INTEGER + 1]"

@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 
 from sampleworth.results.cases import Coded
-from sampleworth.tables.database import literals
+from sampleworth.tables.database import literal, literals
 from sampleworth.tables.fields import Field, Text
 
 _SAMPLE_CELLS = 40_000
 _UNKNOWN = -2
+_FEW = 8  # labels, up to which comparing is quicker than hashing
 
 
 def coded_columns(arrays: Callable[[str, Mapping[str, Field]], dict[str, Any]], names: Sequence[str]) -> list[Coded]:
     """One scan with the labels of the first rows, and a second only for the cells that those do not cover."""
     fields = {f"t{place}": Text(name) for place, name in enumerate(names)}
     sample = arrays(f"FROM data LIMIT {max(100, _SAMPLE_CELLS // len(names))}", fields)
-    labels = {alias: sorted(set(cells.tolist()) - {None}) for alias, cells in sample.items()}
+    labels = {
+        alias: sorted(own for own in set(cells.tolist()) if own and "\0" not in own) for alias, cells in sample.items()
+    }
     lookups = {alias: _lookup(alias, own) for alias, own in labels.items()}
     codes = arrays(f"SELECT {', '.join(f'{sql} AS {alias}' for alias, sql in lookups.items())} FROM data", fields)
     if short := {alias: fields[alias] for alias, own in codes.items() if own.min() == _UNKNOWN}:
@@ -32,6 +35,8 @@ def coded_columns(arrays: Callable[[str, Mapping[str, Field]], dict[str, Any]], 
 
 
 def _lookup(cell: str, labels: Sequence[str]) -> str:
-    usable = [label if "\0" not in label else f"\ufffd{place}" for place, label in enumerate(labels)]
-    code = f"enum_code(try_cast({cell} AS ENUM({literals(usable)})))::INTEGER" if labels else "NULL"
+    if len(labels) <= _FEW:
+        tests = "".join(f" WHEN {cell} = {literal(label)} THEN {code}" for code, label in enumerate(labels))
+        return f"CASE WHEN {cell} IS NULL THEN -1{tests} ELSE {_UNKNOWN} END"
+    code = f"enum_code(try_cast({cell} AS ENUM({literals(labels)})))::INTEGER"
     return f"coalesce({code}, CASE WHEN {cell} IS NULL THEN -1 ELSE {_UNKNOWN} END)"

@@ -31,7 +31,7 @@ from sampleworth.tables.tidy import (
 
 SMALL_FILE = 1 << 18
 _ENCODING_SAMPLE = 8 << 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 
@@ -59,7 +59,7 @@ def open_delimited(name: str, file: Path, scratch: Path, hints: Hints) -> Source
     ):
         return tidied()
     cells = [f"c{place}" for place in range(len(columns))]
-    relation = csv_relation(plain_path(file, scratch), cells, separator, layout.start)
+    relation = csv_relation(plain_path(file, scratch), cells, separator, f"skip = {layout.start}")
     return text(relation, keeps_blank_rows=blanks, tidied=tidied)
 
 
@@ -70,7 +70,9 @@ def _encoding(name: str, file: Path, given: str | None) -> str:
         if len(sample) == _ENCODING_SAMPLE:  # end where no encoding is in the middle of a character
             ends = range(len(sample), 0, -4)
             sample = sample[: next((end for end in ends if sample[end - 4 : end].isascii()), len(sample))]
-        best = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=5, preemptive_behaviour=False).best()
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=5, preemptive_behaviour=False)
+        # The library ranks by likeness to prose, which columns of numbers lack. Nearly any bytes pass for cp1252.
+        best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
         if best is None:
             raise FormatError(f"{name} is not a table, or is in a rare encoding. Save it as UTF-8, or give `encoding`.")
         given = best.encoding
@@ -86,7 +88,7 @@ def _lines(name: str, file: Path, encoding: str) -> Iterator[str]:
         try:
             for number, line in enumerate(iter(lambda: stream.readline(LONGEST_LINE), ""), 1):
                 if "\0" in line:
-                    raise FormatError(f"{name} is not text. Give a CSV, TSV, Parquet or Excel file.")
+                    raise FormatError(f"{name} is not text. Give a CSV, Parquet or Excel file, or its `encoding`.")
                 if len(line) == LONGEST_LINE:
                     raise FormatError(f"{name}, line {number:,}, is over the limit of 2 MB. Give one row to a line.")
                 yield line
@@ -146,12 +148,11 @@ def _likeness(rows: Sequence[Row], layout: Layout) -> tuple[float, ...]:
     fitting = sum(layout.width <= len(row) and not filled(row[size:]) for row in data) / len(data) if data else 1
     numeric = sum(all(map(is_numeral, row[:3])) for row in data) > len(data) / 2
     if size == 1:  # one named column of numbers may hold decimal commas; a headless one is more likely two columns
-        shape = 0 if not numeric else 3 if layout.headed and not layout.names[0][:1].isdigit() else 1
-    elif layout.headed:
-        # A header that is partly numbers is rather a row of data, cut at the wrong character.
-        shape = 1.5 if any(map(is_numeral, layout.names)) else 4
+        shape = 0 if not numeric else 4 if layout.headed and not layout.names[0][:1].isdigit() else 1
+    elif layout.headed:  # a header that is partly numbers is rather a row of data, cut at the wrong character
+        shape = 2 if any(map(is_numeral, layout.names)) else 5
     else:
-        shape = 2
+        shape = 3
     return layout.matches, fitting >= 0.5, shape, fitting, -layout.start
 
 
@@ -159,7 +160,7 @@ def _regular(file: Path, lines: Sequence[str], rows: Sequence[Row], layout: Layo
     """Whether a strict scan would either read what the tidy copy holds, or fail."""
     size = len(layout.names)
     odd_quotes = any(line.count('"') % 2 for line in lines[: layout.start])  # DuckDB would skip other lines than we do
-    if size == 1 or odd_quotes or any(f'{separator}  "' in line for line in lines):
+    if size == 1 or odd_quotes:
         return False
     with file.open("rb") as stream:
         stream.seek(max(0, file.stat().st_size - (1 << 14)))

@@ -67,7 +67,7 @@ def _from_pandas(frame: Any) -> tuple[list[object], Any]:
         if kind.name.startswith(("period", "interval", "complex", "Sparse", "float16")):
             frame[column] = _column(frame[column].astype(object).where(frame[column].notna(), None).tolist())
         elif kind.name == "category" and kind.categories.inferred_type != "string":
-            frame[column] = np.append(_texts(kind.categories.tolist()), [None])[frame[column].cat.codes]  # type: ignore[arg-type]
+            frame[column] = np.append(_texts(kind.categories.tolist()), [None])[frame[column].cat.codes]
     return names, frame
 
 
@@ -111,7 +111,7 @@ def _column(values: Any) -> Any:
 
 def _texts(cells: Sequence[object], *, markless_numbers: bool = False) -> Any:
     stored = (float, np.floating) if markless_numbers else ()
-    texts = (markless(float(cell)) if isinstance(cell, stored) and cell == cell else _text(cell) for cell in cells)  # type: ignore[arg-type]
+    texts = (markless(float(cell)) if isinstance(cell, stored) and cell == cell else _text(cell) for cell in cells)
     return np.fromiter(texts, object, len(cells))
 
 

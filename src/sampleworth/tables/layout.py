@@ -31,7 +31,7 @@ class Layout:
 
 def filled(row: Row) -> int:
     """How many cells hold something."""
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def is_comment(row: Row, width: int) -> bool:

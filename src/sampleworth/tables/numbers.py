@@ -34,7 +34,7 @@ class NumberStyle:
         """The value of a VARCHAR, or NULL where this style cannot read it."""
         # The outer CASE keeps DuckDB from working out parts of the slow way for every cell.
         slow = _truth(cell) if self.unit == TRUTH else self._spelt(cell)
-        return f"coalesce({self._quick(cell)}, CASE WHEN {cell} IS NOT NULL THEN {slow} END)"
+        return f"coalesce({self.quick_sql(cell)}, CASE WHEN {cell} IS NOT NULL THEN {slow} END)"
 
     def learn(self, cell: str) -> "NumberStyle":
         """This style, with whatever the cell settles that was still open."""
@@ -51,17 +51,20 @@ class NumberStyle:
         """Why this style cannot read the cell, and what to do."""
         own = NumberStyle().learn(cell)
         if not is_number(cell):
-            return "which is not a number. Correct it, or leave it empty."
+            return "which is not a number. Correct it, or remove the row."
         if own.unit != self.unit and (own.unit or self.unit in ("%", TRUTH)):
             kind = TRUTH if self.unit == TRUTH else f"in {self.unit}"
             return f"but other cells of the column are {kind}. Write them all in one way."
         if self.mark:
             return f"but the column's decimal mark is {self.mark!r}. Write all its numbers in one way."
-        digits = re.sub(r"^\D+|\D+$", "", cell.translate(_FOLD))
+        if not (match := re.search("[0-9]+[.,][0-9]+", cell.translate(_FOLD))):
+            return "which is not written like the column's other numbers. Correct it."
+        digits = match[0]
         thousands, fraction = re.sub("[.,]", "", digits), f"{float(digits.replace(',', '.')):g}"
         return f"which could be {thousands} or {fraction}. Give the decimal mark: `decimal` is '.' or ','."
 
-    def _quick(self, cell: str) -> str:
+    def quick_sql(self, cell: str) -> str:
+        """The same for the plainest cells only."""
         if self.unit == TRUTH:
             return f"try_cast({cell} AS BOOLEAN)::DOUBLE"
         digits = f"trim({cell}, {literal(self.unit)})" if len(self.unit) == 1 else cell

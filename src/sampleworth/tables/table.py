@@ -16,7 +16,7 @@ from sampleworth.errors import FormatError, SampleworthError, TooExpensive, sugg
 from sampleworth.network.names import fold, spell
 from sampleworth.results.cases import Coded
 from sampleworth.runtime.budget import whole
-from sampleworth.tables.cells import STOP, Cells
+from sampleworth.tables.cells import STOP, UNTIDY, Cells
 from sampleworth.tables.coding import coded_columns
 from sampleworth.tables.database import Connection, connect, first_line, identifier, interruptible
 from sampleworth.tables.dates import day_label
@@ -170,7 +170,7 @@ class Table:
                     return attempt()
                 except duckdb.InvalidInputException as error:
                     kind, *signal = str(error).split(STOP, 2)
-                    if len(signal) < 2 or "CSV Error" in kind:
+                    if len(signal) < 2 or "CSV Error" in kind or signal[0] == UNTIDY:
                         if not self._cells.tidy():
                             raise
                     elif signal[0] == _BLANK_ROW:
@@ -200,7 +200,7 @@ def _unmasked(column: Any) -> Any:
     if column.dtype.kind in "iu" and column.count() and max(-int(column.min()), int(column.max())) > 2**53:
         return np.array(column.tolist(), dtype=object)  # a float would change them
     if column.dtype.kind in "biuf":
-        return column.astype(np.float64).filled(np.nan)
+        return np.ma.filled(column.astype(np.float64), np.nan)
     values = column.data
     values[np.ma.getmaskarray(column)] = None
     return values

@@ -47,9 +47,9 @@ def keeps_blank_rows(columns: Sequence[str], hints: Hints) -> bool:
 
 
 def is_totals(row: Row) -> bool:
-    """Whether a row is a word for "total" and then numbers."""
+    """Whether a row starts with a word for "total", and holds a number or nothing else."""
     label, *rest = [cell for cell in row if cell.strip()] or [""]
-    return fold(label).rstrip(":") in _TOTALS and all(map(is_numeral, rest))
+    return fold(label).rstrip(":") in _TOTALS and (not rest or any(map(is_numeral, rest)))
 
 
 def data_rows(
@@ -83,20 +83,21 @@ def data_rows(
         if row:
             kind = "a row of totals" if is_totals(row) else "a footer"
             text = next(cell for cell in row if cell.strip())[:40]
-            notes.append(f"{name}, {place}, was left out as {kind}: it starts with {text!r}.")
+            notes.append(f"{name}, {place}, was left out as {kind} ({text!r}). If it is data, complete or rename it.")
 
 
 def write_copy(rows: Iterable[Placed], size: int, file: Path) -> str:
     """Write the rows, and give the relation that reads them back."""
     with file.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-        csv.writer(stream).writerows((*row, place) for place, row in rows)
-    return csv_relation(literal(str(file)), [*(f"c{place}" for place in range(size)), "place"], ",", 0)
+        writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerows((*row, place) for place, row in rows)
+    return csv_relation(literal(str(file)), [*(f"c{place}" for place in range(size)), "place"], ",", r"new_line = '\n'")
 
 
-def csv_relation(path: str, names: Sequence[str], separator: str, skip: int) -> str:
+def csv_relation(path: str, names: Sequence[str], separator: str, option: str) -> str:
     """Nothing is sniffed, every cell is text, and a row of another length is an error."""
     columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
-    return f"""read_csv({path}, columns = {{{columns}}}, delim = {literal(separator)}, skip = {skip}, quote = '"',
+    return f"""read_csv({path}, columns = {{{columns}}}, delim = {literal(separator)}, {option}, quote = '"',
         escape = '"', header = false, auto_detect = false, strict_mode = true, compression = 'none',
         hive_partitioning = false, max_line_size = {LONGEST_LINE}, buffer_size = {4 * LONGEST_LINE})"""
 

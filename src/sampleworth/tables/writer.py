@@ -1,6 +1,5 @@
 """Write a table part by part, in memory that does not grow with its rows. A file appears whole or not at all."""
 
-import csv
 import gzip
 import io
 import os
@@ -23,6 +22,8 @@ from sampleworth.tables.formulas import guard
 
 Output = str | os.PathLike[str] | IO[bytes]
 PART_CELLS = 1 << 22
+_TEXT_BYTES = 4 << 20
+_PAD = b"\xff"  # never part of UTF-8
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 
 
@@ -75,18 +76,38 @@ def _write_text(
     parts: Iterable[Sequence[Column]],
     separator: str,
 ) -> None:
-    header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\r\n").writerow(map(guard, names))
-    unwritten = header.getvalue()[:-2].encode(errors="replace") + b"\n"  # until a first part shows that there are rows
-    for part in parts:
-        cells = _registered(connection, part, guarded=True)
-        options = f"FORMAT csv, HEADER false, DELIMITER {literal(separator)}, NEW_LINE '\\n', USE_TMP_FILE false"
-        connection.execute(
-            f"COPY (SELECT {', '.join(cells)} FROM part) TO {literal(str(scratch / 'part'))} ({options})"
-        )
-        stream.write(unwritten)
-        unwritten = b""
+    header = (separator.join(_quoted(name, separator) for name in names) + "\n").encode(errors="replace")
+    options = f"FORMAT csv, HEADER false, DELIMITER {literal(separator)}, NEW_LINE '\\n', USE_TMP_FILE false"
+    for number, part in enumerate(parts):
+        if not number:  # not before, so that a refusal prints nothing
+            stream.write(header)
+        if len(coded := [column for column in part if isinstance(column, Coded)]) == len(part):
+            stream.writelines(_spelt(coded, separator))
+            continue
+        cells = ", ".join(_registered(connection, part, guarded=True))
+        connection.execute(f"COPY (SELECT {cells} FROM part) TO {literal(str(scratch / 'part'))} ({options})")
         _append(scratch / "part", stream)
+
+
+def _spelt(part: Sequence[Coded], separator: str) -> Iterator[bytes]:
+    """Lay padded labels side by side and drop the padding, which is several times quicker than DuckDB."""
+    labels = []
+    for place, column in enumerate(part, 1):
+        end = separator if place < len(part) else "\n"
+        cells = [(_quoted(label, separator) + end).encode(errors="replace") for label in (*column.labels, "")]
+        width = -(-max(map(len, cells)) // 8) * 8
+        labels.append(np.frombuffer(b"".join(cell.ljust(width, _PAD) for cell in cells), f"V{width}"))
+    step = max(1, _TEXT_BYTES // sum(own.itemsize for own in labels))
+    for start in range(0, len(part[0]), step):
+        rows = np.empty(min(step, len(part[0]) - start), [("", own.dtype) for own in labels])
+        for name, own, column in zip(rows.dtype.names or (), labels, part, strict=True):
+            rows[name] = own.take(column.codes[start : start + step])
+        yield rows.tobytes().translate(None, _PAD)
+
+
+def _quoted(cell: str, separator: str) -> str:
+    cell = guard(cell)
+    return '"' + cell.replace('"', '""') + '"' if any(own in cell for own in (separator, '"', "\n", "\r")) else cell
 
 
 def _write_parquet(

@@ -48,7 +48,7 @@ def numbers(source: Any, name: str) -> Floats:
 
 def named(source: Any, option: str, axes: int) -> dict[str, Floats]:
     """Split an array, or a mapping of them, into quantities. The first `axes` axes run over the draws."""
-    quantities = {}
+    quantities: dict[str, Floats] = {}
     for name, own in source.items() if isinstance(source, Mapping) else [("value", source)]:
         array = numbers(own, option if name == "value" else str(name))
         array = array.reshape((1,) * (axes - array.ndim) + array.shape)

@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from sampleworth.errors import FormatError
 from sampleworth.network.names import fold
 from sampleworth.runtime.arrays import Floats
-from sampleworth.tables.fields import Field, Number, Text, is_missing
+from sampleworth.tables.fields import Field, Number, Text
 from sampleworth.tables.table import Table
 
 WEIGHTS = ("_weight", "weight", "weights")
@@ -54,7 +56,7 @@ def read_values(table: Table, wanted: Sequence[str] | None, spare: Iterable[str 
         f"q{place}": Number(column, missing=False) if kind == "number" else Text(column)
         for place, (column, kind) in enumerate(kinds.items())
     }
-    values = {}
+    values: dict[str, Floats] = {}
     for column, cells in zip(columns, table.arrays("FROM data", fields).values() if columns else (), strict=True):
         values |= {column: cells} if kinds[column] == "number" else _states(table, column, cells, wanted is not None)
     return values
@@ -62,8 +64,8 @@ def read_values(table: Table, wanted: Sequence[str] | None, spare: Iterable[str 
 
 def _states(table: Table, column: str, cells: Any, asked: bool) -> dict[str, Floats]:
     states = set(cells.tolist())
-    if not asked and (len(states) > min(_MOST_STATES, len(cells) / 2) or all(map(is_missing, states))):
-        return {}  # labels or remarks
+    if not asked and not 1 < len(states - {None}) <= min(_MOST_STATES, len(cells) / 2):
+        return {}  # labels, remarks, or the evidence
     if None in states:
         row = cells.tolist().index(None) + 1
         raise FormatError(
@@ -71,4 +73,7 @@ def _states(table: Table, column: str, cells: Any, asked: bool) -> dict[str, Flo
         )
     if len(states) > _MOST_STATES:
         raise FormatError(f"{table.name}: {column} is text with over {_MOST_STATES} states. Leave it out of `values`.")
-    return {f"{column}={state}": (cells == state).astype(np.float64) for state in sorted(states)}
+    spellings: dict[str, list[str]] = {}
+    for state, _ in Counter(cells.tolist()).most_common():
+        spellings.setdefault(fold(unicodedata.normalize("NFKC", state)), []).append(state)
+    return {f"{column}={own[0]}": np.isin(cells, own).astype(np.float64) for own in sorted(spellings.values())}

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -38,6 +38,12 @@ class Solver:
     circuit: Circuit | None
     seconds: float
     memory: int
+    abandoned: list[bool] = field(default_factory=list)  # filled to stop the threads; unlike an event, it pickles
+
+    def check(self, activity: str, done: float | None) -> None:
+        """Leave a long case that nobody waits for any more."""
+        if self.abandoned:
+            raise TooExpensive("The cases were abandoned.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +81,15 @@ def solve_cases(solver: Solver, cases: Cases, budget: Budget) -> Iterator[tuple[
     each = 16 * LANES * solver.circuit.nodes if solver.circuit else 1
     budget = replace(budget, workers=max(1, min(budget.workers, budget.memory // each, len(parts))))
     items = ((cases.only(part), budget.remaining) for part in parts)
+    solver = replace(solver, abandoned=[])
     with closing(in_order(_solve_part, solver, items, budget)) as answers:
-        for part, solved in zip(parts, answers, strict=True):
-            yield part, solved
-            if part is not parts[-1]:
-                budget.checkpoint("answering the cases", part.stop / len(cases))
+        try:
+            for part, solved in zip(parts, answers, strict=True):
+                yield part, solved
+                if part is not parts[-1]:
+                    budget.checkpoint("answering the cases", part.stop / len(cases))
+        finally:
+            solver.abandoned.append(True)
 
 
 def find_conflicts(solver: Solver, impossible: Cases, budget: Budget) -> list[Ints]:
@@ -118,7 +128,7 @@ def _solve_part(solver: Solver, item: tuple[Cases, float]) -> Solved:
 
 
 def _one_by_one(solver: Solver, cases: Cases, seconds: float) -> Solved:
-    budget = Budget(memory=solver.memory, deadline=time.monotonic() + seconds)
+    budget = Budget(memory=solver.memory, deadline=time.monotonic() + seconds, report=solver.check)
     _, firsts, twins = np.unique(cases.codes, axis=1, return_index=True, return_inverse=True)
     posteriors = np.full((solver.problem.target_start[-1], len(firsts)), np.nan)
     log10_evidence = np.full(len(firsts), np.nan)

@@ -19,6 +19,7 @@ from sampleworth.runtime.budget import Budget
 from sampleworth.runtime.compiled import kernel
 from sampleworth.runtime.parallel import in_order
 from sampleworth.sampling.simulation.posterior import absorb_findings
+from sampleworth.sampling.simulation.stepwise import BLOCK, Stepwise
 from sampleworth.sampling.streams import Stream, fill_uniform, stream
 from sampleworth.sampling.weighting.forward import States, draw_batch, empty_states
 from sampleworth.sampling.weighting.program import Program, compile_program
@@ -32,7 +33,7 @@ class Simulator:
     """`renumbered` gives the true states of the targets that the program draws from their possible ones."""
 
     method: Literal["forward", "exact", "rejection"]
-    program: Program
+    program: Program | Stepwise
     renumbered: dict[int, Ints]
     dtype: type
     obstacle: str = ""  # why exact draws were not to be had
@@ -40,6 +41,8 @@ class Simulator:
     @property
     def block(self) -> int:
         """The draws in a block: a power of two, so that it is a whole number of the kernel's batches."""
+        if isinstance(self.program, Stepwise):
+            return BLOCK
         return min(max(1024, 1 << (_BLOCK_CELLS // self.program.slots).bit_length() - 1), _MOST_BLOCK_DRAWS)
 
 
@@ -57,7 +60,12 @@ def make_simulator(problem: Problem, method: str, budget: Budget) -> Simulator:
                 raise TooExpensive(f"{error} Allow more, or use rejection.", error.bytes) from None
             obstacle = f" {error}"
         else:
-            program = compile_program(Problem(posterior.model, {}, problem.targets), reject=False)
+            drawer = posterior.drawer
+            program = (
+                drawer
+                if isinstance(drawer, Stepwise)
+                else compile_program(Problem(drawer, {}, problem.targets), reject=False)
+            )
             fewer = {v: own for v, own in posterior.states.items() if v < len(problem.targets) and own[-1] >= len(own)}
             return Simulator("exact", program, fewer, dtype)
     possible_states(problem)
@@ -88,7 +96,7 @@ def _check_pace(simulator: Simulator, kept: int, draws: int, rows: int, spent: f
     """Refuse as soon as even a lucky run could not finish in time."""
     needed = spent * (rows - kept) / (kept + 3 * math.sqrt(kept) + 3)
     if budget.remaining < 0 or (spent > _PILOT_SECONDS and needed > budget.remaining):
-        outlook = f"the rest would take over {duration(max(needed, 1))}" if kept else "the evidence may be impossible"
+        outlook = f"the rest would take over {duration(max(needed, 1))}" if kept else "the evidence is too rare for it"
         raise TooExpensive(
             f"Rejection kept {kept:,} of {draws:,} draws, so {outlook}.{simulator.obstacle} "
             "Allow more `seconds` or `memory`, or ask for fewer rows or findings."
@@ -97,9 +105,12 @@ def _check_pace(simulator: Simulator, kept: int, draws: int, rows: int, spent: f
 
 def _draw_block(simulator: Simulator, item: tuple[int, int, int]) -> States:
     (seed, block, draws), program = item, simulator.program
-    states = empty_states(program)
-    cases = np.empty((len(program.target_slot), draws), states.dtype)
-    kept = _draw(program, stream(seed, block), program.weighs, states, cases)
+    if isinstance(program, Stepwise):
+        cases, kept = program.draw(seed, block), draws
+    else:
+        states = empty_states(program)
+        cases = np.empty((len(program.target_slot), draws), states.dtype)
+        kept = _draw(program, stream(seed, block), program.weighs, states, cases)
     cases = cases[:, :kept].astype(simulator.dtype, copy=kept < draws)
     for target, numbers in simulator.renumbered.items():
         cases[target] = numbers.astype(simulator.dtype)[cases[target]]

@@ -11,21 +11,23 @@ import numpy as np
 
 from sampleworth.errors import ImpossibleEvidence, TooExpensive
 from sampleworth.exact.buckets import cheapest_buckets, combined, eliminate, filled
-from sampleworth.exact.shrink import shrink
+from sampleworth.exact.shrink import Factor, shrink
 from sampleworth.network.model import Model
 from sampleworth.network.problem import Problem
-from sampleworth.runtime.arrays import Ints
+from sampleworth.runtime.arrays import Floats, Ints
 from sampleworth.runtime.budget import Budget, format_bytes
+from sampleworth.sampling.simulation.stepwise import Stepwise
 
-_ENTRY_BYTES = 80  # a table is held as it is, packed, padded, and as thresholds
-_PASSES = 6  # building all those takes about as long as this many eliminations
+# Written out, a bucket is held as it is, packed, padded and as thresholds. Drawing from it is then far quicker.
+_ENTRY_BYTES = 80
+_MOST_WRITTEN_OUT = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
 class Reversed:
-    """A variable in `states` has only its possible states in `model`, and these are their true numbers."""
+    """A variable in `states` is drawn from its possible states only, and these are their true numbers."""
 
-    model: Model
+    drawer: Model | Stepwise
     states: dict[int, Ints]
 
 
@@ -33,32 +35,39 @@ def absorb_findings(problem: Problem, budget: Budget) -> Reversed:
     """Raises `ImpossibleEvidence`, or `TooExpensive` before building anything."""
     model, shrunk = problem.model, shrink(replace(problem, targets=()))
     buckets = cheapest_buckets(shrunk, (), budget)
-    if (size := _ENTRY_BYTES * buckets.work) > budget.memory or buckets.work >= 2**30:
-        raise TooExpensive(
-            f"Exact draws need {format_bytes(size)}, and `memory` is {format_bytes(budget.memory)}.", size
-        )
-    if (seconds := _PASSES * buckets.seconds) > budget.remaining:
-        raise TooExpensive(f"Exact draws need about {math.ceil(seconds):,} seconds to prepare.", size)
+    if buckets.bytes > budget.memory:
+        sizes = f"{format_bytes(buckets.bytes)}, and `memory` is {format_bytes(budget.memory)}"
+        raise TooExpensive(f"Exact draws need {sizes}.", buckets.bytes)
+    if buckets.seconds > budget.remaining:
+        raise TooExpensive(f"Exact draws need about {math.ceil(buckets.seconds):,} seconds to prepare.", buckets.bytes)
+    contents = filled(shrunk, buckets)
+    messages = {own: eliminate(buckets, contents, own, budget, maximise=False).table for own in buckets.cliques}
+    if any(message.max() == -np.inf for message in messages.values()):
+        raise ImpossibleEvidence
     above = model.ancestors(problem.findings)
     states = {
         variable: np.flatnonzero(shrunk.possible[model.state_start[variable] : model.state_start[variable + 1]])
         for variable in np.flatnonzero(above).tolist()
     }
-    parents, tables = list(model.parents), list(model.tables)
-    for variable in range(len(model)):
-        if above[variable]:
-            parents[variable], tables[variable] = (), np.ones(1)
-        for axis, parent in enumerate(parents[variable]):
-            if parent in states:
-                tables[variable] = tables[variable].take(states[parent], axis)
-    contents = filled(shrunk, buckets)
+    below = {own: _narrowed(model, own, states) for own in model.order[~above[model.order]].tolist()}
+    if buckets.work > min(_MOST_WRITTEN_OUT, budget.memory // _ENTRY_BYTES):
+        with np.errstate(divide="ignore"):
+            later = [[Factor((v, *model.parents[v]), np.log(np.moveaxis(own, -1, 0)))] for v, own in below.items()]
+        steps = [*(contents[variable] for variable in reversed(buckets.cliques)), *later]
+        return Reversed(Stepwise(steps, len(model), len(problem.targets)), states)
+    parents = [own if variable in below else () for variable, own in enumerate(model.parents)]
+    tables = [below.get(variable, np.ones(1)) for variable in range(len(model))]
     for variable, clique in buckets.cliques.items():
-        message = eliminate(buckets, contents, variable, budget, maximise=False).table
-        if message.max() == -np.inf:
-            raise ImpossibleEvidence
         # A row that no draw can reach stays all zero.
-        table = np.exp(combined(contents.pop(variable), clique) - np.maximum(message, -1e300))
+        table = np.exp(combined(contents[variable], clique) - np.maximum(messages[variable], -1e300))
         parents[variable], tables[variable] = clique[1:], np.moveaxis(table, 0, -1)
     fixed = [variable for variable in states if variable not in buckets.cliques]
-    order = [*fixed, *reversed(buckets.cliques), *model.order[~above[model.order]].tolist()]
-    return Reversed(Model(parents, tables, order), states)
+    return Reversed(Model(parents, tables, [*fixed, *reversed(buckets.cliques), *below]), states)
+
+
+def _narrowed(model: Model, variable: int, states: dict[int, Ints]) -> Floats:
+    table = model.tables[variable]
+    for axis, parent in enumerate(model.parents[variable]):
+        if parent in states:
+            table = table.take(states[parent], axis)
+    return table
