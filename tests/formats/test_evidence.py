@@ -41,7 +41,7 @@ def test_every_form_gives_the_same_findings(loaded, text):
 def test_likelihoods_and_one_of_findings(loaded):
     soft = {"Birds": {"no": 0.2, "yes": 0.7}, "Slugs": ["few", "many"]}
     assert loaded(json.dumps(soft)) == soft
-    table = "variable;state;likelihood\nBirds;no;0,2\nBirds;yes;0,7\nSlugs;few;\n"
+    table = "variable;state;likelihood\nBirds;no;0,2\nBIRDS;yes;0,7\nSlugs;few;\n"
     assert loaded(table) == {"Birds": soft["Birds"], "Slugs": "few"}
 
 
@@ -57,6 +57,8 @@ def test_without_a_network_names_stay_as_written(loaded):
         ("", "empty"),
         ('{"Slugs": "few",\n "Birds" 1}', "line 2: the JSON is broken"),
         ('{"Slugs": "few", "Slugs": "many"}', "given twice"),
+        ('// a note\n{"Slugs": "few"}', "line 1: the JSON is broken"),
+        ('{"Birds": {"no": 1, "yes": NaN}}', "likelihood of Birds"),
         ('{"Slug": "few"}', "Did you mean 'Slugs'"),
         ('{"Slugs": {"few": {"a": 1}}}', "nests too deeply"),
         ('{"a":' * 5000, "nests too deeply"),

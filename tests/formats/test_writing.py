@@ -181,6 +181,25 @@ def test_pyagrum_reads_what_we_write(tmp_path, kind):
     assert theirs["Crop"] == pytest.approx(brute_force(network)[0]["Crop"], abs=1e-6)  # it reads 32-bit floats
 
 
+@pytest.mark.parametrize("kind", ["BIF", "XMLBIF", "NET", "XDSL"])
+def test_we_read_what_pgmpy_writes(tmp_path, kind):
+    network, writers = sw.load(SAMPLES / "garden.net"), pytest.importorskip("pgmpy.readwrite")
+    getattr(writers, f"{kind}Writer")(sw.to_pgmpy(network)).write(str(path := tmp_path / "network"))
+    assert_same_marginals(brute_force(sw.load(path))[0], network)
+
+
+@pytest.mark.parametrize("kind", ["bif", "bifxml", "net", "xdsl", "uai"])
+def test_what_pyagrum_writes_is_read_rightly_or_refused(tmp_path, kind):
+    network, gum = sw.load(SAMPLES / "garden.net"), pytest.importorskip("pyagrum")
+    gum.saveBN(sw.to_pyagrum(network), str(path := tmp_path / f"network.{kind}"))
+    path.write_text(path.read_text().replace(f"aGrUM {gum.__version__}", "aGrUM 3.3.1"))
+    if kind == "uai":
+        with pytest.raises(sw.FormatError, match="aGrUM wrote this file"):
+            sw.load(path)
+    else:
+        assert_same_marginals(brute_force(sw.load(path))[0], network)
+
+
 def test_to_and_from_pgmpy():
     pytest.importorskip("pgmpy")
     for network in peer_cases():

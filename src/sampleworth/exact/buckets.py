@@ -158,7 +158,8 @@ def _by_state(tables: Sequence[Floats], budget: Budget, *, maximise: bool) -> Fl
     for layer in layers():
         total += np.exp(np.subtract(layer, peak, out=terms), out=terms)
     with np.errstate(divide="ignore"):
-        return np.add(np.log(total, out=total), peak, out=total)
+        peak += np.log(total, out=total)
+    return peak
 
 
 def _total(tables: Sequence[Floats]) -> Floats:

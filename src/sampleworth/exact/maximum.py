@@ -118,8 +118,8 @@ def _by_elimination(shrunk: Shrunk, buckets: Buckets, targets: set[int], budget:
             del contents[variable]
     states: dict[int, int] = {}
     for variable, factors in reversed(contents.items()):
-        scores = sum(table[:, *(states[other] for other in scope[1:])] for scope, table in factors)
-        states[variable] = int(np.argmax(scores))
+        rows = [table.T[tuple(states[other] for other in scope[:0:-1])] for scope, table in factors]
+        states[variable] = int(np.sum(rows, axis=0).argmax())
     return Found(states, log_value, log_value)
 
 

@@ -149,7 +149,7 @@ def _define(draft: Draft, block: _Block) -> None:
     elif block.rows:
         raise draft.source.error(head.line, f"{name} has both a 'table' and rows. Keep one or the other.")
     else:
-        draft.define_flat(head, block.lists["table"], [len(parents), *range(len(parents))])
+        draft.define_flat(head, block.lists["table"], head.variable_slowest)
 
 
 def _family(source: Source, heading: Passage, known: Container[str]) -> list[str]:

@@ -22,10 +22,10 @@ class Block:
 
     def value(self, name: str) -> Passage | None:
         """A field's text, if it has the field."""
-        first, *others = self.fields.get(name) or [None]
-        if others and others[0]:
-            raise self.source.error(others[0].line, f"{shown(name)} is given twice in one block. Keep one.")
-        return first
+        values = self.fields.get(name, [])
+        if len(values) > 1:
+            raise self.source.error(values[1].line, f"{shown(name)} is given twice in one block. Keep one.")
+        return values[0] if values else None
 
     def items(self, name: str) -> list[str]:
         """A field's words and strings, however they are nested; none if it is absent."""

@@ -33,6 +33,16 @@ class Head:
         """The number of combinations of the parents' states."""
         return math.prod(self.shape[:-1])
 
+    @property
+    def first_parent_fastest(self) -> list[int]:
+        """The axes, slowest first, of a list whose rows run in this order."""
+        return [*reversed(range(len(self.parents))), len(self.parents)]
+
+    @property
+    def variable_slowest(self) -> list[int]:
+        """The axes, slowest first, of a list that gives one state of the variable at a time."""
+        return [len(self.parents), *range(len(self.parents))]
+
 
 @dataclass(frozen=True)
 class _Definition:

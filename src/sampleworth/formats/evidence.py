@@ -12,7 +12,7 @@ from sampleworth.network.network import Network
 from sampleworth.network.question import pose
 
 MOST_EVIDENCE_BYTES = 16 << 20
-_JSON = re.compile(r"\s*+(?:\{|\[\s*+[{\[\]])")
+_JSON = re.compile(r"\s*+(?:(?:```|//)[^\n]*+\s*+)*+(?:\{|\[\s*+[{\[\]])")
 _UAI = re.compile(r"(?:[0-9\s]++|#[^\n]*+)++")
 
 
@@ -38,8 +38,9 @@ def read_evidence(path: str, network: Network | None) -> dict[str, Any]:
 def _once_each(source: Source, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in pairs:
-        if found.setdefault(name, value) != value:
+        if name in found and found[name] != value:
             raise source.error(None, f"{shown(name)} is given twice, in different ways. Keep one.")
+        found[name] = value
     return found
 
 

@@ -28,7 +28,7 @@ def read_evidence_table(source: Source, network: Network | None) -> dict[str, An
     grouped: dict[str, list[tuple[str, float | None]]] = {}
     for name, label, weight in rows:
         if _is_finding(network, name, label):
-            grouped.setdefault(name, []).append((label, weight))
+            grouped.setdefault(_spelt(network, name), []).append((label, weight))
     return {name: _finding(source, name, parts) for name, parts in grouped.items()}
 
 
@@ -73,10 +73,20 @@ def _is_finding(network: Network | None, name: str, label: str | None) -> bool:
     return True
 
 
+def _spelt(network: Network | None, name: str) -> str:
+    """The network's own spelling, so that rows typed in different cases stay together."""
+    try:
+        return network[name].name if network else name
+    except SampleworthError:
+        return name  # refused with the other faults of the findings
+
+
 def _finding(source: Source, name: str, parts: list[tuple[str, float | None]]) -> Any:
     weights = dict(parts)
     if len(weights) == 1 and set(parts) == {(parts[0][0], None)}:
         return parts[0][0]
     if len(weights) < len(set(parts)) or None in weights.values():
-        raise source.error(None, f"{name} is given more than once. Keep one row, or give each state one likelihood.")
+        raise source.error(
+            None, f"{name} is given more than once, but not with one likelihood for each state. Correct its rows."
+        )
     return weights

@@ -54,7 +54,7 @@ def _nodes(net: Block) -> list[tuple[str, Block]]:
     for block in net.blocks:
         heading = block.heading
         if not (match := _NODE.fullmatch(heading.text)):
-            if "node" in heading.text.split():
+            if "node" in heading.text.split() or block.fields.keys() & {"kind", "probs", "functable"}:
                 raise net.source.error(heading.line, f"{shown(heading.text)} is not a node's heading. Correct it.")
             continue
         for base in reversed((match[3] or "").replace(",", " ").split()):

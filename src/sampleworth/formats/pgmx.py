@@ -24,22 +24,27 @@ def read_pgmx(root: Element) -> Network:
     if (kind := network.get("type")) != "BayesianNetwork":
         raise source.unsupported(network.line, f"the model's type is {shown(kind)}")
     for variable in network.one("variables").all("variable"):
-        name = variable.get("name")
+        name = _name(variable)
         if variable.get("role") not in ("", "chance"):
             raise source.unsupported(variable.line, f"{name} is a {variable.get('role')} of an influence diagram")
         if variable.get("type") == "numeric":
             raise source.unsupported(variable.line, f"{name} is continuous")
         if variable.get("timeslice"):
             raise source.unsupported(variable.line, f"{name} has a time slice, so the network is dynamic")
-        draft.declare(name, [state.get("name") for state in variable.one("states").all("state")], variable.line)
+        draft.declare(name, [_name(state) for state in variable.one("states").all("state")], variable.line)
     for potential in network.one("potentials").all("potential"):
         _define(draft, potential)
     return draft.network()
 
 
+def _name(element: Element) -> str:
+    """Exactly as written, since any spaces are inside its quotes."""
+    return element.attributes.get("name", "")
+
+
 def _family(potential: Element) -> list[str]:
     """The variable, then its parents."""
-    names = [variable.get("name") for variable in potential.one("variables").all("variable")]
+    names = [_name(variable) for variable in potential.one("variables").all("variable")]
     if not names:
         raise potential.source.error(potential.line, "this potential has no variables. List them.")
     return names
@@ -50,12 +55,12 @@ def _define(draft: Draft, potential: Element) -> None:
     name, *parents = _family(potential)
     head = draft.head(name, parents, potential.line, noisy=kind in _NOISY)
     if kind in _TABLES:
-        draft.define_flat(head, potential.one("values").passage, [*reversed(range(len(parents))), len(parents)])
+        draft.define_flat(head, potential.one("values").passage, head.first_parent_fastest)
     elif kind == "Uniform":
         draft.define(head, np.full(head.shape, 1 / head.shape[-1]))
     elif kind == "Delta":
         state = potential.one("state")
-        draft.define_function(head, [state.text or state.get("name")] * head.rows, state.line)
+        draft.define_function(head, [state.text or _name(state)] * head.rows, state.line)
     elif kind in _NOISY:
         draft.define(head, _noisy(draft, head, potential))
     else:

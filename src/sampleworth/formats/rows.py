@@ -8,12 +8,14 @@ from sampleworth.errors import suggest
 from sampleworth.formats.draft import Draft, Head
 from sampleworth.formats.numbers import Passage
 from sampleworth.formats.source import shown
+from sampleworth.runtime.arrays import Floats
 
 
 def define_rows(draft: Draft, head: Head, rows: Iterable[tuple[int, Passage]], default: Passage | None) -> None:
     """Define a table from (row number, its numbers) pairs. `default` fills the rows that are not listed."""
     size = head.shape[-1]
-    listed, lines = {}, {}
+    listed: dict[int, Floats] = {}
+    lines: dict[int, int] = {}
     for row, passage in rows:
         if row in lines:
             raise draft.source.error(

@@ -12,6 +12,8 @@ from sampleworth.network.network import Network
 from sampleworth.runtime.arrays import Floats
 
 _COMMENT = re.compile(r"#[^\n]*+")
+# aGrUM's layout, to the space. It lists a table with its first parent fastest, and does not say which version it is.
+_AGRUM = re.compile(r"BAYES\n[0-9]++\n(?:[0-9]++ )++\n[0-9]++\n(?:(?:[0-9]++ )++  # [^\n]*+\n)++\n\n[0-9]++\n  [0-9]")
 _KIND = re.compile(r"\s*+([A-Za-z]*+)")
 
 
@@ -76,7 +78,13 @@ def read_uai(source: Source) -> Network:
         draft.declare_numbered(str(variable), stream.whole("a state count"), stream.place - 1)
     if (tables := stream.whole("the number of tables")) != count:
         raise stream.error(f"there are {count:,} variables but {tables:,} tables. Give each variable one table.")
-    for head in _heads(stream, draft, count):
+    heads = _heads(stream, draft, count)
+    if _AGRUM.match(source.text) and any(len(head.parents) > 1 for head in heads):
+        raise source.error(
+            None,
+            "aGrUM wrote this file, and it orders a UAI table against the format. Save the network as BIF or XMLBIF.",
+        )
+    for head in heads:
         entries, needed = stream.whole(f"the size of the table of {head.name}"), math.prod(head.shape)
         if entries != needed:
             raise stream.error(f"the table of {head.name} has {entries:,} entries, and needs {needed:,}. Correct it.")

@@ -111,7 +111,7 @@ def _for_genie(network: Network) -> tuple[list[Variable], list[str]]:
     turned = set(reversed_names)
 
     def turn(table: Floats, *family: str) -> Floats:
-        return np.flip(table, [axis for axis, member in enumerate(family) if member in turned])
+        return np.flip(table, tuple(axis for axis, member in enumerate(family) if member in turned))
 
     variables = []
     for own in ordered:

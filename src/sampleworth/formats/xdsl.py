@@ -1,5 +1,7 @@
 """Read GeNIe's XDSL: plain tables, deterministic nodes and noisy-MAX nodes."""
 
+import re
+
 import numpy as np
 
 from sampleworth.formats.draft import Draft, Head
@@ -13,6 +15,8 @@ _OTHER_MODELS = {
     "mau": "a multi-attribute utility of an influence diagram",
     "equation": "a continuous equation node",
 }
+# aGrUM signs its files, and lists a table with its first parent fastest, against the format. Seen from 1.9.0 to this.
+_LAST_KNOWN_AGRUM = (3, 3, 1)
 
 
 def read_xdsl(root: Element) -> Network:
@@ -32,17 +36,37 @@ def read_xdsl(root: Element) -> Network:
             )
         states = [state.get("id") or f"State{place}" for place, state in enumerate(node.all("state"))]
         draft.declare(name, states, node.line)
+    agrum = _agrum_version(root)
     for node in nodes:
         parents = listed.text.split() if (listed := node.optional("parents")) else []
         head = draft.head(node.get("id"), parents, node.line, noisy=node.tag == "noisymax")
         if node.tag == "cpt":
-            draft.define_flat(head, node.one("probabilities").passage)
+            draft.define_flat(head, node.one("probabilities").passage, _axes(root, head, agrum))
         elif node.tag == "deterministic":
             results = node.one("resultingstates")
             draft.define_function(head, results.text.split(), results.line)
         else:
             draft.define(head, _noisy_max(draft, head, node))
     return draft.network()
+
+
+def _agrum_version(root: Element) -> tuple[int, ...]:
+    """Empty unless aGrUM wrote the file."""
+    programs = [genie.get("app") for extensions in root.all("extensions") for genie in extensions.all("genie")]
+    signed = re.match(r"aGrUM ([0-9]{1,9})\.([0-9]{1,9})\.([0-9]{1,9})", programs[0]) if programs else None
+    return tuple(map(int, signed.groups())) if signed else ()
+
+
+def _axes(root: Element, head: Head, agrum: tuple[int, ...]) -> list[int] | None:
+    if not agrum or len(head.parents) < 2:
+        return None
+    if agrum > _LAST_KNOWN_AGRUM:
+        raise root.source.error(
+            head.line,
+            f"earlier versions of aGrUM order an XDSL table against the format, so the order for {head.name} is "
+            "unknown. Save the network as BIF or XMLBIF.",
+        )
+    return head.first_parent_fastest
 
 
 def _noisy_max(draft: Draft, head: Head, node: Element) -> NoisyMax:

@@ -29,8 +29,7 @@ def _define(draft: Draft, definition: Element, *, is_old: bool) -> None:
     head = draft.head(definition.one("for").text, parents, definition.line)
     entries, default = definition.all("entry"), definition.optional("default")
     if not entries and not default:
-        axes = [len(parents), *range(len(parents))] if is_old else None
-        draft.define_flat(head, definition.one("table").passage, axes)
+        draft.define_flat(head, definition.one("table").passage, head.variable_slowest if is_old else None)
     elif definition.all("table"):
         raise draft.source.error(head.line, f"{head.name} has both a table and entries. Keep one or the other.")
     else:
