@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -116,6 +117,26 @@ def test_an_unfinished_search_says_so(cli, monkeypatch):
     with pytest.warns(sw.UnreliableWarning, match="probability 0.1, .* could reach 0.316"):
         assert sw.explain(sw.example("asia"), "lung").to_dict()["verdict"] == "unreliable"
     assert cli("explain", "asia", "lung").exit_code == 3
+
+
+def test_the_best_so_far_survives_a_later_refusal(monkeypatch):
+    network, first_round = tangle(np.random.default_rng(1), 14), maximum._round
+    names = list(network.variables[:10])
+
+    def only_once(*arguments):
+        monkeypatch.setattr(maximum, "_round", refuse)
+        return first_round(*arguments)
+
+    def refuse(*_):
+        raise sw.TooExpensive("No more.")
+
+    monkeypatch.setattr(maximum, "cheapest_buckets", lambda *_: SimpleNamespace(bytes=2**60))
+    monkeypatch.setattr(maximum, "_round", only_once)
+    monkeypatch.setattr(maximum, "search", lambda *all_: replace(search(*all_), log_bound=0.0))
+    with pytest.warns(sw.UnreliableWarning):
+        result = sw.explain(network, names)
+    cell = tuple("ab".index(state) for state in result.assignment.values())
+    assert 10**result.log10_probability == pytest.approx(joint_of(network, names, {}, {})[cell])
 
 
 def test_too_little_memory_is_refused():

@@ -37,9 +37,9 @@ def explain(
         doubts.append(
             Doubt(
                 "search-unfinished",
-                f"Time ran out before these states, of probability {power_of_ten(best.log10_probability, 3)}, were "
-                f"proved the best; others could reach {power_of_ten(best.log10_bound, 3)}. Allow more `seconds` or "
-                "`memory`, or name fewer targets.",
+                f"The budget ran out before these states, of probability {power_of_ten(best.log10_probability, 3)}, "
+                f"were proved the best; others could reach {power_of_ten(best.log10_bound, 3)}. Allow more `seconds` "
+                "or `memory`, or name fewer targets.",
             )
         )
         warnings.warn(f"Do not rely on this answer. {doubts[0].message}", UnreliableWarning, stacklevel=2)

@@ -7,6 +7,7 @@ so far. That makes the next round cheaper, or else the next round is allowed mor
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,18 +42,15 @@ class Maximum:
 
 
 def most_probable(problem: Problem, budget: Budget) -> Maximum:
-    """Raises `TooExpensive`, unless time runs out after some states were found: then the best of those are given."""
+    """Raises `TooExpensive`, unless some states were found before the budget ran out: then it gives the best."""
     log10_evidence = solve(replace(problem, targets=()), budget).log10_evidence
     if not problem.targets:
         return Maximum((), 0.0)
     rounds = _rounds(problem, budget)
     best = next(rounds)
-    try:
+    with suppress(TooExpensive):
         while best.log_bound > best.log_value + TIE:
             best = next(rounds)
-    except TooExpensive:
-        if budget.remaining > 0:
-            raise
     value, bound = (min(0.0, log / math.log(10) - log10_evidence) for log in (best.log_value, best.log_bound))
     proved = best.log_bound <= best.log_value + TIE
     return Maximum(tuple(best.states[target] for target in problem.targets), value, None if proved else bound)
