@@ -152,9 +152,9 @@ def test_a_long_chain_matches_forward_filtering():
 def test_targets_too_wide_together_are_split_into_groups(causes):
     network = all_pairs(causes)
     problem = problem_of(network, {f"V{causes}": "s0"})
-    found = plan(problem, Budget())
+    found = plan(problem, Budget(1 << 24))
     assert len(found.routes) > 1
-    assert found.bytes < 1 << 24
+    assert found.bytes <= 1 << 24
     tables = {name: network[name].table for name in network.variables}
     pair = np.einsum("a,b,ab->ab", tables["V0"], tables["V1"], tables[f"V{causes}"][..., 0])
     belief = tables | {"V0": pair.sum(axis=1) / pair.sum(), "V1": pair.sum(axis=0) / pair.sum()}
@@ -166,6 +166,23 @@ def test_targets_too_wide_together_are_split_into_groups(causes):
     posterior = run(found, problem, Budget())
     np.testing.assert_allclose(posterior.marginals, np.concatenate(expected), rtol=1e-11)
     assert 10**posterior.log10_evidence == pytest.approx(pair.sum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_groups_agree_with_one_target_at_a_time(seed):
+    rng = np.random.default_rng(seed)
+    signs = [rng.choice(60, 3, replace=False).tolist() for _ in range(400)]
+    network = shaped([[]] * 60 + signs + [[n] for n in range(60, 160)], rng.integers(2, 4, 560), seed, zeros=0.3)
+    evidence = likely_states(network, [f"V{n}" for n in rng.choice(560, 5 * seed)]) | {"V470": {"s0", "s1"}}
+    problem = problem_of(network, evidence, network.variables)
+    found = plan(problem, Budget(), effort=2)
+    assert len(found.routes) > 1
+    together = run(found, problem, Budget(workers=2))
+    for target in range(seed, 560, 7):
+        alone = solve(Problem(problem.model, problem.findings, (target,)), Budget())
+        own = together.marginals[problem.target_start[target] : problem.target_start[target + 1]]
+        np.testing.assert_allclose(own, alone.marginals, rtol=1e-11)
+        assert together.log10_evidence == pytest.approx(alone.log10_evidence, abs=1e-12)
 
 
 def test_enumeration_in_many_blocks_and_its_limit():

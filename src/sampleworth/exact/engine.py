@@ -19,7 +19,7 @@ __all__ = ["Plan", "Posterior", "plan", "run", "solve"]
 
 MOST_EFFORT = 20.0
 _PLANS_KEPT = 8
-_OPTIMISM = 8  # how much faster than its estimate a run might be, on a fast machine
+_OPTIMISM = 4  # how much faster than its estimate a run might be, on a fast machine
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,13 @@ def run(plan: Plan, problem: Problem, budget: Budget) -> Posterior:
         return solve(problem, budget)
     packed, routes = plan.packed, _affordable(plan, budget)
     marginals, log_evidence = packed.possible.astype(np.float64), packed.log_constant
-    for route, share in zip(routes, follow(routes, packed.factors, packed.small, budget), strict=True):
+    for route, share in zip(routes, follow(routes, packed.factors.entries, packed.small, budget), strict=True):
         if share.log2_mass == -math.inf:
             raise ImpossibleEvidence
         if route is routes[0] and packed.factors.weighs.any():
             log_evidence += share.log2_mass * math.log(2)
         answered = np.zeros(len(packed.targets), np.bool_)
-        answered[route.targets] = True
+        answered[route.answers] = True
         marginals[np.repeat(answered, problem.model.sizes) & packed.possible] = share.marginals
     return Posterior(marginals[problem.target_states], log_evidence / math.log(10))
 
@@ -77,11 +77,12 @@ def solve(problem: Problem, budget: Budget) -> Posterior:
 
 
 def _routes(packed: Packed, memory: int, effort: Effort) -> tuple[Price, ...]:
-    waiting, routes = packed.targets, []
+    waiting, routes = packed.targets.copy(), []
     for group in find_groups(packed, effort):
         if len(group.leaves):
-            routes.append(route_of(packed, group, waiting & group.covers, memory, effort))
-            waiting = waiting & ~group.covers
+            targets = waiting[group.packed.ids] & group.covers
+            waiting[group.packed.ids] -= targets
+            routes.append(route_of(group, targets, memory, effort))
     return tuple(routes)
 
 

@@ -14,7 +14,7 @@ from sampleworth.exact.loops import helper, loop
 from sampleworth.network.model import starts
 from sampleworth.runtime.arrays import Floats, Ints
 
-WIDEST = 128  # past this many neighbours no table could be built, and the rest are ordered as they stand
+WIDEST = 80  # past this many neighbours no table could be built, and the rest are ordered as they stand
 _LATE = 2.0**40
 _SMALL_SCOPES = 64
 
@@ -54,11 +54,12 @@ def order_packed(
     start: Ints, variables: Ints, chosen: Ints, sizes: Ints, late: Ints, seed: int, weighted: bool, small: bool
 ) -> tuple[Ints, int, int]:
     """For the `chosen` ones of some packed scopes: an order, the most variables in a clique, and a count of work."""
-    sizes, room = np.ascontiguousarray(sizes, np.int64), 1 << (24 * len(chosen) + 64).bit_length()
+    sizes = np.array(sizes, np.int64)
+    room = 1 << min(24 * len(chosen) + 64, 2 * len(chosen) + 50_000).bit_length()  # a smaller hash set stays in cache
     while True:
         order, width, work = _min_fill(small)(start, variables, chosen, sizes, late, seed % 2**30, weighted, room)
         if width >= 0:
-            return order, int(width), int(work)
+            return order, min(int(width), WIDEST + 1), int(work)
         room *= 4
 
 

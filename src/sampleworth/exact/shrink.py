@@ -36,13 +36,17 @@ class Shrunk:
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """The same in flat arrays, for loops. `targets` marks the targets that have more than one possible state."""
+    """The same in flat arrays, for loops. `targets` marks the targets that have more than one possible state.
+
+    Its variables may be only some of the model's, whose numbers are then in `ids`. `order` has parents first.
+    """
 
     factors: Factors
     log_constant: float
     possible: Flags
     targets: Ints
     order: Ints
+    ids: Ints
     small: bool
 
 
@@ -88,7 +92,8 @@ def pack(problem: Problem, *, everywhere: bool = False) -> Packed:
     )
     log_constant = cut(small)(_tables(problem), likelihood, needed, found, factors)
     factors = factors._replace(entries=factors.entries[: factors.entry_start[-1]])
-    return Packed(factors, float(log_constant), likelihood > 0, targets * (factors.sizes > 1), model.order, small)
+    targets *= factors.sizes > 1
+    return Packed(factors, float(log_constant), likelihood > 0, targets, model.order, np.arange(count), small)
 
 
 def _likelihood(problem: Problem, needed: Ints, small: bool) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sampleworth.exact.ordering import elimination_order
 from sampleworth.exact.planning.search import Candidate, Effort, annealed, greedy, sweeps_in
-from sampleworth.exact.planning.tree import Tree
+from sampleworth.exact.planning.tree import order_of
 from sampleworth.exact.propagation import Factors
 from sampleworth.exact.shrink import Packed
 from sampleworth.network.model import starts
@@ -31,21 +31,9 @@ def annealed_order(
     nothing, sizes = np.zeros(0, np.int64), np.array(sizes, np.int64)
     variables = np.fromiter(chain.from_iterable(leaves), np.int64)
     factors = Factors(sizes, starts([len(scope) for scope in leaves]), variables, nothing, nothing, np.zeros(0))
-    packed, allowance = Packed(factors, 0.0, nothing > 0, nothing, nothing, False), Effort(effort, budget)
-    first = greedy(packed, Candidate(np.arange(len(leaves)), nothing, 1, rounds=seed % 2**20), 0, allowance)
+    packed, allowance = Packed(factors, 0.0, nothing > 0, nothing, nothing, nothing, False), Effort(effort, budget)
+    first = greedy(Candidate(packed, np.arange(len(leaves)), nothing, rounds=seed % 2**20), 0, allowance)
     if first.tree is None:
         return elimination_order(scopes, sizes, seed=seed, weighted=True)
-    found = annealed(packed, first, sizes, sweeps_in(effort, first), 0.5, allowance)
-    return _order_of((found if found.price < first.price else first).tree or first.tree)
-
-
-def _order_of(tree: Tree) -> list[int]:
-    """Each variable comes where the tree sums it, which is where a walk down from the root first meets it."""
-    met: dict[int, None] = {}
-    waiting = [len(tree.lengths) - 1]
-    while waiting:
-        node = waiting.pop()
-        met.update(dict.fromkeys(tree.scopes[node, : tree.lengths[node]].tolist()))
-        if node >= len(tree.leaves):
-            waiting += tree.children[node].tolist()
-    return list(reversed(met))
+    found = annealed(first, sizes, sweeps_in(effort, first), 0.5, allowance)
+    return order_of((found if found.price < first.price else first).tree or first.tree)

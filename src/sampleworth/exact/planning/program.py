@@ -51,12 +51,13 @@ def schedule(tree: Tree, sizes: Ints, sliced: Ints, targets: Ints, thrift: float
     With a `thrift` above 0, about one entry in that many is kept for the backward pass, which computes the rest again.
     """
     nodes, variables = len(tree.lengths), len(sizes)
-    tables = 3 * nodes + variables
+    asked = int(targets.sum())
+    tables = 3 * nodes + asked
     program = Program(
-        np.zeros((tables, 3), np.int64), np.zeros(tables), np.zeros(tree.lengths.sum() + variables, np.int64),
+        np.zeros((tables, 3), np.int64), np.zeros(tables), np.zeros(tree.lengths.sum() + asked, np.int64),
         np.zeros(variables, np.int64), *np.zeros((4, tables), np.int64),
     )  # fmt: skip
-    survey = Survey(*np.zeros((4, nodes)), *np.zeros((7, nodes), np.int64), *np.zeros((3, variables), np.int64))
+    survey = Survey(*np.zeros((4, nodes)), *np.zeros((7, nodes), np.int64), *np.zeros((4, variables), np.int64))
     count, arena, terms = _schedule(small)(tree, sizes, sliced, targets, thrift, survey, program)
     program = program._replace(steps=program.steps[:count], clock=program.clock[:count])
     return Schedule(program, nodes - 1, int(arena), float(terms))
@@ -69,7 +70,7 @@ def _schedule(
     nodes, entries, terms = len(tree.lengths), survey.entries, survey.terms
     measure(tree, sliced, entries, terms, survey.costs, survey.top)
     find_postorder(tree, survey)
-    _lay_out(tree, sliced, survey.order, survey.top, program)
+    reserved = _lay_out(tree, sizes, sliced, targets, survey, program)
     choose_sources(tree, sliced, targets, survey)
     choose_kept(tree, thrift, survey)
     count, total = np.int64(0), 0.0
@@ -88,16 +89,12 @@ def _schedule(
             count, total = _emit(program, count, nodes + node, nodes + above, sibling, cost), total + terms[above]
         read = survey.first_read[node]
         while read:
-            count = _emit(program, count, 3 * nodes + read - 1, node, nodes + node, STEP + MOVE * entries[node])
+            count = _emit(program, count, survey.answer[read - 1], node, nodes + node, STEP + MOVE * entries[node])
             total, read = total + entries[node], survey.next_read[read - 1]
         dropped = survey.again[node]
         while survey.kept[node] and dropped != node:
             count, total = _make(tree, survey, program, count, dropped, np.int64(0)), total + terms[dropped]
             dropped = survey.again[dropped]
-    reserved = 0
-    for variable in range(len(sizes)):
-        program.place[3 * nodes + variable] = reserved
-        reserved += sizes[variable] * targets[variable]
     arena = place_tables(program.steps, count, program.entries[: 3 * nodes], program.place, nodes - 1, reserved)
     return int(count), arena, total
 
@@ -120,9 +117,10 @@ def _emit(program: Program, count: np.int64, result: int, left: int | np.int64, 
 
 
 @helper()
-def _lay_out(tree: Tree, sliced: Ints, order: Ints, top: Ints, program: Program) -> None:
-    """Give every table its axes, with the variable that is summed soonest outermost. `top` is its last node."""
-    nodes, axes, rank, used = len(order), program.axes, program.rank, 0
+def _lay_out(tree: Tree, sizes: Ints, sliced: Ints, targets: Ints, survey: Survey, program: Program) -> int:
+    """Give every table its axes, with the variable that is summed soonest outermost. Returns the marginals' entries."""
+    order, top, axes, rank = survey.order, survey.top, program.axes, program.rank
+    nodes, used = len(order), 0
     for place in range(nodes):
         for axis in range(tree.lengths[order[place]]):
             variable = tree.scopes[order[place], axis]
@@ -138,7 +136,11 @@ def _lay_out(tree: Tree, sliced: Ints, order: Ints, top: Ints, program: Program)
                 axes[slot], used, size = variable, used + 1, size * sliced[variable]
         for table in range(node, 3 * nodes, nodes):
             program.first_axis[table], program.end_axis[table], program.entries[table] = start, used, size
-    for variable in range(len(sliced)):
-        table, axes[used + variable] = 3 * nodes + variable, variable
-        program.first_axis[table], program.end_axis[table] = used + variable, used + variable + 1
-        program.entries[table] = sliced[variable]
+    table, reserved = 3 * nodes, 0
+    for variable in range(len(sizes)):
+        if targets[variable]:
+            survey.answer[variable], axes[used] = table, variable
+            program.first_axis[table], program.end_axis[table] = used, used + 1
+            program.entries[table], program.place[table] = sizes[variable], reserved
+            table, used, reserved = table + 1, used + 1, reserved + sizes[variable]
+    return reserved

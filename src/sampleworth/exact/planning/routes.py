@@ -12,7 +12,7 @@ import numpy as np
 from sampleworth.exact.planning.program import Schedule, schedule
 from sampleworth.exact.planning.search import HOPELESS, Candidate, Effort, annealed, sweeps_in
 from sampleworth.exact.planning.tree import MATRIX_TERM
-from sampleworth.exact.shrink import Packed
+from sampleworth.exact.propagation import Factors
 from sampleworth.runtime.arrays import Ints
 
 _MOST_ENTRIES = 2.0**55  # in all of a tree's tables, so that places in the arena fit 64 bits
@@ -33,18 +33,23 @@ class Price:
 
 @dataclass(frozen=True, eq=False)
 class Route(Price):
-    """A program that gives the marginals of `targets`, to be run once for each joint state of `sliced`."""
+    """A program that gives the marginals of `targets`, to be run once for each joint state of `sliced`.
+
+    Variables are numbered as in `factors`, which lack their entries. `answers` gives the targets' numbers in the model.
+    """
 
     schedule: Schedule
+    factors: Factors
+    answers: Ints
     targets: Ints
     sliced: tuple[int, ...]
     slices: int
 
 
-def route_of(packed: Packed, candidate: Candidate, targets: Ints, memory: int, effort: Effort) -> Price:
+def route_of(candidate: Candidate, targets: Ints, memory: int, effort: Effort) -> Price:
     """A `Route` within `memory` if there is a sensible one. Otherwise the unsliced route, or just its price."""
-    sizes, sliced = packed.factors.sizes.copy(), list[int]()
-    best = plain = _priced(packed, candidate, targets, sizes, sliced, memory)
+    sizes, sliced = candidate.packed.factors.sizes.copy(), list[int]()
+    best = plain = _priced(candidate, targets, sizes, sliced, memory)
     dearest = min(max(_DEAREST * plain.seconds, _ALWAYS_SENSIBLE), _NEVER_SENSIBLE)
     while best.bytes > memory and best.seconds <= dearest:
         variable = _best_to_slice(candidate, sizes)
@@ -54,14 +59,15 @@ def route_of(packed: Packed, candidate: Candidate, targets: Ints, memory: int, e
         sizes[variable] = 1
         allowance = min(best.seconds / 30 if best.seconds < HOPELESS else 0.02, effort.left / 8, 0.5)
         sweeps = sweeps_in(allowance, candidate)
-        tries = [annealed(packed, candidate, sizes, n, hot, effort) for n, hot in ((2, 0.01), (sweeps, 0.3))]
+        tries = [annealed(candidate, sizes, n, hot, effort) for n, hot in ((2, 0.01), (sweeps, 0.3))]
         candidate = min(tries, key=lambda attempt: attempt.price)
-        best = _priced(packed, candidate, targets, sizes, sliced, memory)
+        best = _priced(candidate, targets, sizes, sliced, memory)
     return best if best.seconds <= dearest else plain
 
 
-def _priced(packed: Packed, candidate: Candidate, targets: Ints, sizes: Ints, sliced: list[int], memory: int) -> Price:
+def _priced(candidate: Candidate, targets: Ints, sizes: Ints, sliced: list[int], memory: int) -> Price:
     """The route that keeps every table if that fits, and otherwise one that computes most of them twice."""
+    packed = candidate.packed
     slices = math.prod(packed.factors.sizes[sliced].tolist())
     if candidate.tree is None or candidate.entries is None:
         entries = 2.0**candidate.width
@@ -76,7 +82,10 @@ def _priced(packed: Packed, candidate: Candidate, targets: Ints, sizes: Ints, sl
         thrift = math.sqrt(entries / candidate.entries.max())
         found = min([found, *(scheduled(thrift * factor) for factor in (1, 2, 4))], key=lambda option: option.arena)
     seconds = slices * (float(found.program.clock[-1]) * 1e-9 + _PER_SLICE)
-    return Route(8 * found.arena, slices * found.terms, seconds, found, np.flatnonzero(targets), tuple(sliced), slices)
+    factors, asked = packed.factors._replace(entries=np.zeros(0)), np.flatnonzero(targets)
+    return Route(
+        8 * found.arena, slices * found.terms, seconds, found, factors, packed.ids[asked], asked, tuple(sliced), slices
+    )
 
 
 def _best_to_slice(candidate: Candidate, sizes: Ints) -> int | None:

@@ -4,14 +4,15 @@ Effort and prices are seconds estimated from counts. The clock decides nothing, 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sampleworth.exact.ordering import order_packed
+from sampleworth.exact.ordering import WIDEST, order_packed
 from sampleworth.exact.planning.annealing import anneal
-from sampleworth.exact.planning.selection import select
-from sampleworth.exact.planning.tree import Tree, copy_of, tree_of
+from sampleworth.exact.planning.selection import restrict, select
+from sampleworth.exact.planning.tree import Tree, copy_of, order_of, tree_of
 from sampleworth.exact.shrink import Packed
 from sampleworth.runtime.arrays import Floats, Ints
 from sampleworth.runtime.budget import Budget
@@ -21,7 +22,8 @@ _ROTATION = 30e-9
 _ORDERING_WORK = 25e-9
 _PER_CALL = 30e-6
 _PER_VARIABLE = 100e-9
-_WIDEST = 80  # variables in a greedy order's clique; annealing never brings a wider one within reach
+_PER_HINT = 2e-6  # for each factor
+_FEW_VARIABLES = 256  # are not worth renumbering
 _SLACK = 10  # variables by which annealing may widen a table
 _LONGEST_CALL = 0.25
 _INTERPRETED = 1e-4  # of compiled time; interpreting is several hundred times slower
@@ -49,9 +51,9 @@ class Effort:
 class Candidate:
     """The best tree so far for some factors (None if they are too wide for one), and how far its search has gone."""
 
+    packed: Packed
     leaves: Ints
     covers: Ints  # marks the variables
-    passes: int  # 1 for P(evidence) alone, 3 with marginals
     tree: Tree | None = None
     price: float = math.inf
     entries: Floats | None = None
@@ -61,63 +63,90 @@ class Candidate:
     spent: float = 0.0
 
 
-def start(packed: Packed, targets: Ints, evidence: bool, effort: Effort) -> Candidate:
-    """A greedy tree for the marked targets, and for all of P(`evidence`) if that is asked for."""
-    before = effort.spent
+def start(packed: Packed, targets: Ints, evidence: bool, effort: Effort, hints: Sequence[Ints] = ()) -> Candidate:
+    """A greedy tree for the marked targets, and for all of P(`evidence`) if that is asked for.
+
+    Each of the `hints`, from `hint_from`, is tried as well.
+    """
+    before, count = effort.spent, len(targets)
     leaves, covers = select(packed.small)(packed.factors, packed.order, targets, evidence)
-    candidate = Candidate(leaves, covers, 3 if packed.targets.any() else 1)
+    if 2 * len(leaves) < count and count > _FEW_VARIABLES:
+        kept = covers > 0
+        kept[leaves // 2] = True
+        packed, renumbered = restrict(packed, kept)
+        leaves, covers, hints = 2 * renumbered[leaves // 2] + leaves % 2, covers[kept], [hint[kept] for hint in hints]
+    effort.spend(count * _PER_VARIABLE)
+    candidate = Candidate(packed, leaves, covers)
     if not len(leaves):
         return replace(candidate, price=0.0)
-    return replace(greedy(packed, candidate, 0, effort), spent=effort.spent - before)
+    best = greedy(candidate, 0, effort)
+    for hint in hints:
+        if best.price > 4 * (effort.spent - before):
+            best = min(best, greedy(candidate, 0, effort, hint), key=_price)
+    return replace(best, spent=effort.spent - before)
 
 
-def improve(packed: Packed, best: Candidate, effort: Effort, most: float = math.inf) -> Candidate:
-    """Anneal in ever longer rounds while they are likely to repay their cost, and until `most` is spent in all."""
+def hint_from(candidate: Candidate, effort: Effort) -> Ints:
+    """Each variable's turn, from 1, in a candidate's tree, by which trees for similar factors can start from it."""
+    turns = np.zeros(len(candidate.covers), np.int64)
+    if candidate.tree is not None:
+        order = order_of(candidate.tree)
+        turns[order] = np.arange(1, len(order) + 1)
+        effort.spend(len(candidate.leaves) * _PER_HINT)
+    return turns
+
+
+def improve(best: Candidate, effort: Effort, most: float = math.inf, weight: float = 1) -> Candidate:
+    """Anneal in ever longer rounds while they are likely to repay their cost, and until `most` is spent in all.
+
+    `weight` is how many times the tree's price is at stake.
+    """
     while best.tree is not None:
         sweeps, before = 16 * 3**best.rounds, effort.spent
         cost = sweeps * len(best.leaves) * _ROTATION + _PER_CALL
         share = 0.3 if best.gain > 1.2 or best.rounds < 3 else 0.1
         stalled = best.price > HOPELESS and best.gain < 2 and (sweeps > 5000 or best.spent > 1)
-        if stalled or cost > min(share * best.price, effort.left, most - best.spent):
+        if stalled or cost > min(share * weight * best.price, effort.left, most - best.spent):
             break
         found = best
         if best.rounds and cost > 2 * best.spent / 3**best.rounds:
-            found = min(found, greedy(packed, best, best.rounds, effort), key=_price)
+            found = min(found, greedy(best, best.rounds, effort), key=_price)
         hot = 0.1 if sweeps < 100 else 0.3 if sweeps < 1000 else 0.7
-        found = min(found, annealed(packed, found, packed.factors.sizes, sweeps, hot, effort), key=_price)
+        found = min(found, annealed(found, found.packed.factors.sizes, sweeps, hot, effort), key=_price)
         spent = best.spent + effort.spent - before
         best = replace(found, rounds=best.rounds + 1, gain=best.price / found.price, spent=spent)
     return best
 
 
-def annealed(packed: Packed, candidate: Candidate, sizes: Ints, sweeps: int, hot: float, effort: Effort) -> Candidate:
+def annealed(candidate: Candidate, sizes: Ints, sweeps: int, hot: float, effort: Effort) -> Candidate:
     """A candidate's tree after cooling from this temperature, for variables of these sizes."""
     assert candidate.tree is not None
     tree, cold = copy_of(candidate.tree), min(hot, _COLD)
     seconds = sweeps * len(tree.leaves) * _ROTATION
     calls = max(1, min(sweeps, math.ceil(seconds / _LONGEST_CALL)))
-    cool = anneal(packed.small and seconds < _INTERPRETED)
+    cool = anneal(candidate.packed.small and seconds < _INTERPRETED)
     for call in range(calls):
         begin, end = (1 / (1 / hot + (1 / cold - 1 / hot) * n / calls) for n in (call, call + 1))
         cost, entries = cool(tree, sizes, sweeps // calls, begin, end, 1000 * candidate.rounds + call)
         effort.spend(seconds / calls + _PER_CALL)
-    price = float(cost) * 1e-9 * candidate.passes
+    price = float(cost) * 1e-9 * (3 if candidate.packed.targets.any() else 1)  # the backward pass costs two forward
     return replace(candidate, tree=tree, price=price, entries=entries) if price < 1e200 else candidate
 
 
-def greedy(packed: Packed, candidate: Candidate, attempt: int, effort: Effort) -> Candidate:
+def greedy(candidate: Candidate, attempt: int, effort: Effort, hint: Ints | None = None) -> Candidate:
     """A new tree for a candidate's factors, from a min-fill order that differs with each `attempt`."""
-    factors, leaves = packed.factors, candidate.leaves
-    late, weighted = np.zeros(len(factors.sizes), np.int64), attempt % 3 != 1
+    packed, leaves = candidate.packed, candidate.leaves
+    factors = packed.factors
+    late, weighted = np.zeros(len(factors.sizes), np.int64) if hint is None else hint, attempt % 3 != 1
     order, width, work = order_packed(
         factors.scope_start, factors.variables, leaves, factors.sizes, late, attempt // 2, weighted, packed.small
     )
     effort.spend(work * _ORDERING_WORK + len(late) * _PER_VARIABLE + 2 * _PER_CALL)
     blank = replace(candidate, tree=None, price=math.inf, width=width)
-    if width > _WIDEST:
+    if width > WIDEST:
         return blank
     tree = tree_of(factors, leaves, order, width + _SLACK, packed.small)
-    found = annealed(packed, replace(blank, tree=tree), factors.sizes, 2, 0.01, effort)
+    found = annealed(replace(blank, tree=tree), factors.sizes, 2, 0.01, effort)
     return found if found.price < math.inf else blank
 
 

@@ -1,10 +1,30 @@
 """Which factors a group of targets depends on (Shachter 1986): their ancestors' and the evidence's, where connected."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sampleworth.exact.loops import helper, loop
 from sampleworth.exact.propagation import Factors
-from sampleworth.runtime.arrays import Ints
+from sampleworth.exact.shrink import Packed
+from sampleworth.network.model import starts
+from sampleworth.runtime.arrays import Flags, Ints
+
+
+def restrict(packed: Packed, kept: Flags) -> tuple[Packed, Ints]:
+    """The problem on some variables, whose factors mention no others, and each variable's new number.
+
+    Work on it takes time in proportion to its own size. It shares the entries, of which it knows only the starts.
+    """
+    factors, own, renumbered = packed.factors, np.repeat(kept, 2), np.cumsum(kept) - 1
+    lengths = np.diff(factors.scope_start)
+    variables = renumbered[factors.variables[: factors.scope_start[-1]][np.repeat(own, lengths)]]
+    entry_start = factors.entry_start[: len(own)][own]
+    part = Factors(
+        factors.sizes[kept], starts(lengths[own]), variables, factors.weighs[own], entry_start, factors.entries
+    )
+    order = renumbered[packed.order[kept[packed.order]]]
+    return replace(packed, factors=part, targets=packed.targets[kept], order=order, ids=packed.ids[kept]), renumbered
 
 
 @loop("the choice of tables")

@@ -25,6 +25,7 @@ class Survey(NamedTuple):
     again: Ints  # a ring through each kept node and the dropped ones under it, children first
     top: Ints  # the highest node that holds the variable
     source: Ints  # the node that its marginal is read from
+    answer: Ints  # the table that its marginal is written to
     next_read: Ints
 
 

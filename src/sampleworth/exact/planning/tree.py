@@ -34,6 +34,18 @@ def copy_of(tree: Tree) -> Tree:
     return Tree(tree.leaves, tree.children.copy(), tree.scopes.copy(), tree.lengths.copy())
 
 
+def order_of(tree: Tree) -> list[int]:
+    """The order in which a tree sums its variables: the reverse of that in which a walk from the root meets them."""
+    met: dict[int, None] = {}
+    waiting = [len(tree.lengths) - 1]
+    while waiting:
+        node = waiting.pop()
+        met.update(dict.fromkeys(tree.scopes[node, : tree.lengths[node]].tolist()))
+        if node >= len(tree.leaves):
+            waiting += tree.children[node].tolist()
+    return list(reversed(met))
+
+
 @helper(forceinline=True)
 def step_cost(left: float, right: float, out: float, terms: float) -> float:
     """The time of a product with this many terms, between tables with this many entries."""

@@ -47,7 +47,7 @@ NOTHING = Share(-math.inf, np.zeros(0))
 
 def run_slices(
     route: Route,
-    factors: Factors,
+    entries: Floats,
     small: bool,
     numbers: range,
     arena: Floats,
@@ -55,6 +55,7 @@ def run_slices(
     check: Callable[[float], None],
 ) -> Share:
     """Add up the slices with these `numbers`. `check` is called often, with the share of them that is done."""
+    factors = route.factors._replace(entries=entries)
     scalar, sliced, total = route.operations <= _SCALAR_TERMS, list(route.sliced), NOTHING
     small = small and scalar and route.seconds <= _INTERPRETED_SECONDS
     bounds, fixed = np.empty((len(route.schedule.program.place), 3)), np.full(len(factors.sizes), -1)

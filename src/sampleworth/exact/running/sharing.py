@@ -14,7 +14,6 @@ import numpy as np
 
 from sampleworth.errors import TooExpensive
 from sampleworth.exact.planning.routes import Route
-from sampleworth.exact.propagation import Factors
 from sampleworth.exact.running.passes import NOTHING, Share, run_slices
 from sampleworth.runtime.arrays import Floats
 from sampleworth.runtime.budget import Budget
@@ -38,7 +37,7 @@ class _Job:
     """`expires` is on the wall clock, which other machines share. Only threads reuse `arenas`."""
 
     routes: Sequence[Route]
-    factors: Factors
+    entries: Floats
     expires: float
     arenas: list[Floats] | None
 
@@ -47,16 +46,16 @@ class _Job:
             raise TooExpensive(f"Time ran out while {_ACTIVITY}. Allow more `seconds`, or use a sampler.")
 
 
-def follow(routes: Sequence[Route], factors: Factors, small: bool, budget: Budget) -> list[Share]:
-    """Run each route over all its slices."""
+def follow(routes: Sequence[Route], entries: Floats, small: bool, budget: Budget) -> list[Share]:
+    """Run each route over all its slices, on the `entries` of the shrunk factors."""
     totals, spread = [NOTHING] * len(routes), _spread(routes, budget)
     if spread is None:
         local, arena = replace(budget, executor=None), _arena(routes)
         for piece in _pieces(routes):
             check = partial(_checkpoint, budget, piece)
-            totals[piece.route] += run_slices(routes[piece.route], factors, small, piece.slices, arena, local, check)
+            totals[piece.route] += run_slices(routes[piece.route], entries, small, piece.slices, arena, local, check)
         return totals
-    job = _Job(routes, factors, time.time() + budget.remaining, [] if _in_this_process(budget) else None)
+    job = _Job(routes, entries, time.time() + budget.remaining, [] if _in_this_process(budget) else None)
     with closing(in_order(_unattended, job, _pieces(routes), spread)) as shares:
         for piece, share in zip(_pieces(routes), shares, strict=True):
             totals[piece.route] += share
@@ -103,7 +102,7 @@ def _unattended(job: _Job, piece: _Piece) -> Share:
         arena = arenas.pop()
     except IndexError:
         arena = _arena(job.routes)
-    share = run_slices(job.routes[piece.route], job.factors, False, piece.slices, arena, Budget(), job.check)
+    share = run_slices(job.routes[piece.route], job.entries, False, piece.slices, arena, Budget(), job.check)
     arenas.append(arena)
     return share
 
