@@ -221,3 +221,9 @@ def test_segments_that_differ_in_case_are_one_unless_they_may_be_ids(users):
         assert (messy.segment, messy.doubts) == (clean.segment, clean.doubts)
         assert numbers(messy) == pytest.approx(numbers(clean), rel=1e-9)
     assert len(run([["x1", "X1"], ["y1", "y1"]])) == 3
+
+
+def test_one_name_in_two_unicode_forms_or_number_formats():
+    rows = {"arm": ["old", "cr\u00e8me", "old", "cre\u0300me"], "test": ["1", "1.0", "1.0", "1"], "x": [0, 1, 1, 1]}
+    test = only(rows, metrics="x", by="test")
+    assert (test.segment, [arm.n for arm in test.arms.values()]) == ({"test": 1}, [2, 2])

@@ -1,6 +1,7 @@
 """Check what a caller asks of an A/B test."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, cast
@@ -50,7 +51,7 @@ def settings_of(
 
 def folded(name: object) -> str:
     """What two spellings of one arm's name have in common."""
-    text = "".join(str(name).split()).casefold()
+    text = "".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
 

@@ -4,6 +4,7 @@ Words that differ only in case are one segment. Values with a digit may be ids, 
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,11 +28,12 @@ class Levels:
 
 def key_of(text: str) -> str:
     """What the spellings of one segment have in common."""
-    return text if re.search("[0-9]", text) else text.casefold()
+    text = unicodedata.normalize("NFKC", text)
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", text) if re.search("[0-9]", text) else text.casefold()
 
 
 def folded_sql(column: str) -> str:
-    """The same in SQL, which has only `lower`."""
+    """Nearly the same in SQL: only the case is folded."""
     return f"CASE WHEN regexp_matches({column}, '[0-9]') THEN {column} ELSE lower({column}) END"
 
 

@@ -144,10 +144,11 @@ def _no_answer(sample: Sample, metric: Metric) -> Doubt:
     elif n == 0 or sample.scales is None:
         seen = f"Arm {name!r} has no usable row for {metric.label}. Check the rows of that arm."
     elif n < _FEWEST_VALUES:
-        seen = (
-            f"Arm {name!r} has {suspicions.rows_text(n)} with {metric.label}, and a mean needs {_FEWEST_VALUES}. "
-            "If the rows are totals, name the column of `trials`; if they are means, give `n` and `variance`."
-        )
+        seen = f"Arm {name!r} has {suspicions.rows_text(n)} with {metric.label}, and a mean needs {_FEWEST_VALUES}. "
+        if max(sample.n) >= _FEWEST_VALUES:
+            seen += "If its name is a slip, correct it; if not, collect more data."
+        else:
+            seen += "If the rows are totals, name the column of `trials`; if they are means, give `n` and `variance`."
     else:
         flat = sample.scales.index(0)
         cause = "has a denominator of zero" if sample.observed[flat] is None else "does not vary"
