@@ -23,6 +23,7 @@ from sampleworth.sampling.moments import cheap_sum
 from sampleworth.sampling.sampler import Sampler
 
 Progress = Callable[[Answer], object]
+_SOLVERS = {"exact": engine.solve, "enumeration": enumerate_states}
 _REPORT_SECONDS = 0.1
 # Under `auto`, an exact run that overruns its price is given up with this share of the time left for sampling.
 _SAMPLING_RESERVE = 0.2
@@ -37,10 +38,11 @@ def answer_question(
         budget = replace(budget, report=lambda activity, done: job.report_activity(method, activity, done))
     problem = question.problem
     with naming_conflicts(question, budget):
-        if method == "enumeration":
-            return job.exact(method, enumerate_states(problem, budget))
-        if method == "exact":
-            return job.exact(method, engine.solve(problem, budget))
+        if method in _SOLVERS:
+            try:
+                return job.exact(method, _SOLVERS[method](problem, budget))
+            except TooExpensive as refusal:
+                raise TooExpensive(f"{refusal} Method auto samples where it has to.", refusal.bytes) from None
         obstacle = None
         if method == "auto":
             hurried = replace(budget, deadline=budget.deadline - _SAMPLING_RESERVE * min(seconds, 1e9))

@@ -34,7 +34,8 @@ class Estimate:
 
     def __str__(self) -> str:
         text = supported(self.value, self.error)
-        return text if self.error == 0 or self.value is None else f"{text} ({interval_text(self)})"
+        interval = interval_text(self)
+        return text if interval in (MISSING, "exact", f"{text} to {text}") else f"{text} ({interval})"
 
 
 def exactly(value: float) -> Estimate:

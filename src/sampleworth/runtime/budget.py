@@ -35,7 +35,7 @@ class Budget:
             self.report(activity, done)
         if self.remaining < 0:
             share = "" if done is None else f", {done:.0%} done"
-            raise TooExpensive(f"Time ran out while {activity}{share}. Allow more `seconds`, or use a sampler.")
+            raise TooExpensive(f"Time ran out while {activity}{share}. Allow more `seconds`.")
 
 
 def budget_of(
