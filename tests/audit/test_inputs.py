@@ -67,6 +67,7 @@ def test_every_form_of_weights_gives_the_same(tmp_path, cli):
     for words in (
         ["--weights", tmp_path / "w.npy", "--values", tmp_path / "x.txt"],
         [tmp_path / "pgmpy.csv"],
+        ["--weights", tmp_path / "pgmpy.csv", "--values", "x"],
         [tmp_path / "eu.csv", "--log-weights", "LW", "--values", "x"],
     ):
         assert json.loads(cli("audit", *words, "--json").stdout)["estimate"] == pytest.approx(expected)

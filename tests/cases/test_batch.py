@@ -12,6 +12,7 @@ from hypothesis import given, settings
 
 import sampleworth as sw
 from sampleworth.exact.cases import solver
+from sampleworth.runtime.budget import Budget
 from tests.truth import BOTH_CALL, BURGLARY, brute_force, questions, random_evidence
 
 ALARM = sw.example("burglary")
@@ -129,6 +130,10 @@ def test_frames_files_workers_and_processes_give_the_same_digits(tmp_path):
         np.testing.assert_array_equal(sw.batch(ALARM, frame, executor=pool)["Burglary"]["true"], expected)
 
 
+def test_a_polars_column_with_nothing_in_it():
+    assert sw.batch(ALARM, pl.DataFrame({"Alarm": [None]}))["Burglary"]["true"] == pytest.approx([0.001])
+
+
 def test_columns_that_need_a_word():
     labelled = {"Burglary": ["true"], **{name: [True] for name in BOTH_CALL}}
     assert codes(sw.batch(ALARM, labelled, "Burglary")) == ["target-observed"]
@@ -136,7 +141,7 @@ def test_columns_that_need_a_word():
     assert codes(sw.batch(GATE, pd.DataFrame({"Other": [None, "1"]}))) == ["state-read-as-missing"]
     for cases, options, message in [
         ({"John Calls": [True], "Alarm": [True]}, {}, "Did you mean 'JohnCalls'"),
-        ({"x": [1]}, {}, "No column"),
+        ({"x": [1]}, {}, "no variable among"),
         ({"Alarm": [True], "ALARM": [True]}, {}, "two columns"),
         ({"Alarm": [True]}, {"given": {"Alarm": True}}, "both a column and"),
         ({"Alarm": [True] * 999}, {"memory": "1KB"}, "Name fewer"),
@@ -160,6 +165,18 @@ def test_a_network_too_wide_for_one_plan_is_answered_row_by_row():
         result = sw.batch(sw.Network(coins + pairs), pd.DataFrame(cases), "C0", memory="10MB")
     assert result.status == ["ok", "too-expensive"]
     assert result["C0"]["t"][0] == pytest.approx(9.0**-69, rel=1e-9, abs=0)
+
+
+def test_when_time_runs_out_the_rows_so_far_are_kept(monkeypatch):
+    real = solver._solve_part
+
+    def late(shared, item):
+        monkeypatch.setattr(Budget, "remaining", -1)
+        return real(shared, item)
+
+    monkeypatch.setattr(solver, "_solve_part", late)
+    with pytest.warns(sw.UnreliableWarning, match="8 of 8,200 rows"):
+        assert sw.batch(ALARM, {"Alarm": ["true"] * 8200}, workers=1).stopped == "seconds"
 
 
 def test_an_interrupt_keeps_the_rows_so_far(monkeypatch):

@@ -41,7 +41,7 @@ def batch(
     *,
     given: Given = None,
     do: Given = None,
-    ignore: str | Iterable[str] = (),
+    ignore: str | Iterable[str] | None = None,
     output: Output | None = None,
     sheet: str | Sequence[str] | None = None,
     encoding: str | None = None,
@@ -66,7 +66,8 @@ def batch(
         paths = [path for path in (cases, output) if isinstance(path, str | os.PathLike) and os.path.exists(path)]
         if len(paths) == 2 and os.path.samefile(*paths):
             raise SampleworthError(f"`output` is {output}, the file of cases itself. Choose another name.")
-    ignored = list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
+    several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
+    ignored = [] if ignore is None else [*map(str, ignore)] if several else [str(ignore)]
     with open_table(
         cases, expect=network.variables, cases=True, sheet=sheet, encoding=encoding, workers=budget.workers
     ) as table:

@@ -101,7 +101,7 @@ def _variable_columns(table: Table, network: Network, ignored: set[str]) -> dict
             )
     if not columns:
         raise FormatError(
-            f"No column of {table.name} is a variable: it has {', '.join(map(repr, table.columns[:5]))}. "
+            f"{table.name} has no variable among its columns: {', '.join(map(repr, table.columns[:5]))}. "
             f"Give a header with names such as {', '.join(map(repr, network.variables[:3]))}."
         )
     return columns

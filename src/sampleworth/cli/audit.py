@@ -40,6 +40,4 @@ def command(*, files: tuple[str, ...], chains: bool, values: tuple[str, ...], **
         raise click.UsageError("Weighted draws come in one table. Give one file.")
     source = list(files) if len(files) > 1 else files[0] if files else None
     kept = values[0] if len(values) == 1 else list(values) or None
-    if not files and len(values) > 1:
-        raise click.UsageError("Without a table, --values is one file. Give it once.")
     return audit(chains=source, values=kept, **options) if chains else audit(source, values=kept, **options)

@@ -43,7 +43,8 @@ class WeightedMean:
 def shares_of(log_weights: Floats) -> Floats:
     """Weights that add up to 1. At least one log weight must be finite."""
     # Subtract the peak first: with hundreds of findings, every raw weight underflows to zero.
-    weights = np.exp(log_weights - log_weights.max())
+    with np.errstate(over="ignore"):
+        weights = np.exp(log_weights - log_weights.max())
     shares: Floats = weights / weights.sum()
     return shares
 

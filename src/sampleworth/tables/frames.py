@@ -28,8 +28,10 @@ class _Stream:
 
 def open_frame(frame: Any, connection: Connection) -> Source:
     """No library is imported here: a frame is known by what it can do."""
-    if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):
-        frame = frame.collect()
+    if hasattr(frame, "collect_schema") and hasattr(frame, "lazy"):
+        # DuckDB cannot take Polars' columns of nothing but null.
+        empty = {name: str for name, kind in frame.collect_schema().items() if str(kind) == "Null"}
+        frame = frame.lazy().cast(empty).collect()
     if isinstance(frame, Sequence) and frame and all(isinstance(row, Mapping) for row in frame):
         frame = {name: [row.get(name) for row in frame] for name in dict.fromkeys(n for row in frame for n in row)}
     if isinstance(frame, np.ndarray) and frame.dtype.names:

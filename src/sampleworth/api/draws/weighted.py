@@ -1,5 +1,6 @@
 """Weights and the values that go with them, from arrays, files or the columns of a table."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,16 +28,11 @@ def from_parts(weights: Any, values: Any, opener: Opener, *, log: bool) -> tuple
     option = "log_weights" if log else "weights"
     if _is_table(weights):
         with opener(weights) as table:
-            column = columns.first_named(table, columns.LOG_WEIGHTS if log else columns.WEIGHTS)
-            if column is None and len(named_columns := [own for own in table.columns if own != "column 1"]) > 1:
-                raise FormatError(
-                    f"{table.name} has {len(named_columns)} columns. Give it first, and name one as `{option}`."
-                )
-            if column is None and columns.is_headless(table) and len(table.columns) > 1:
-                raise FormatError(
-                    f"{table.name} has 2 columns. Give it first, and name 'column 1' or 'column 2' as `{option}`."
-                )
-            weights = columns.read_weights(table, column or table.columns[-1], log=log)
+            column = _weight_column(table, option, columns.LOG_WEIGHTS if log else columns.WEIGHTS)
+            names = [values] if isinstance(values, str) else values if isinstance(values, list) else []
+            if names and all(isinstance(name, str) and not os.path.exists(name) for name in names):
+                return from_columns(table, column, names, log=log)
+            weights = columns.read_weights(table, column, log=log)
     array = numbers(weights, option)
     if array.size != max(array.shape):
         raise SampleworthError(f"`{option}` has shape {array.shape}. Give one weight for each draw, in a flat array.")
@@ -44,6 +40,16 @@ def from_parts(weights: Any, values: Any, opener: Opener, *, log: bool) -> tuple
         with opener(values) as table:
             values = columns.read_values(table, None)
     return _checked(array.ravel(), {} if values is None else named(values, "values", 1), log=log)
+
+
+def _weight_column(table: Table, option: str, usual: Sequence[str]) -> str:
+    """The column with a usual name, or the only one beside an unnamed index."""
+    own = table.columns if columns.is_headless(table) else [name for name in table.columns if name != "column 1"]
+    column = columns.first_named(table, usual)
+    if column is None and len(own) > 1:
+        listed = ", ".join(map(repr, own[:5]))
+        raise FormatError(f"{table.name} has the columns {listed}. Give it as the table, and name one as `{option}`.")
+    return column or own[0]
 
 
 def _is_table(source: object) -> bool:
