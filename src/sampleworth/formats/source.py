@@ -2,21 +2,18 @@
 
 import gzip
 import io
-import math
 import os
 import zlib
 from dataclasses import dataclass
 
 from sampleworth.errors import FormatError, SampleworthError
 from sampleworth.runtime.budget import format_bytes
+from sampleworth.runtime.text import decoded
 
 MOST_BYTES = 256 << 20
 MOST_NESTING = 200
 _GZIP = b"\x1f\x8b"
 _SHOWN = 40
-# A network holds too few words to tell one code page from another, and is too full of signs to be judged as prose.
-# Bytes that are valid UTF-8 are never anything else.
-_ENCODINGS = ("ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1")
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,6 @@ def read_source(path: str | os.PathLike[str], most_bytes: int = MOST_BYTES) -> S
 
 def source_of(data: bytes, name: str, most_bytes: int = MOST_BYTES) -> Source:
     """The text of plain or gzipped bytes. `name` is only for messages."""
-    from charset_normalizer import from_bytes
     from charset_normalizer.utils import any_specified_encoding
 
     _check_size(name, len(data), most_bytes)
@@ -74,11 +70,10 @@ def source_of(data: bytes, name: str, most_bytes: int = MOST_BYTES) -> Source:
         except (OSError, EOFError, zlib.error):
             raise FormatError(f"{name}: the gzip data is damaged or cut short. Get a fresh copy.") from None
         _check_size(f"{name}, once decompressed,", len(data), most_bytes)
-    readings = from_bytes(data, cp_isolation=[any_specified_encoding(data) or "utf_8", *_ENCODINGS], threshold=math.inf)
-    decoded = min(readings, key=lambda own: "utf_8" not in own.could_be_from_charset, default=None)
-    if decoded is None or "\0" in str(decoded):
+    match = decoded(data, any_specified_encoding(data) or "latin_1")
+    if match is None or "\0" in str(match):
         raise FormatError(f"{name}: this is not a text file. Unpack it, or save it in a text format.")
-    text = str(decoded).removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z
+    text = str(match).removesuffix("\x1a")  # DOS programs end a file with Ctrl-Z
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return Source(name, text, most_bytes)

@@ -1,5 +1,6 @@
 """Find the variable or state that a user means."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from numbers import Real
 
@@ -11,8 +12,8 @@ _TRUTH = {True: ("true", "yes"), False: ("false", "no")}
 
 
 def fold(name: str) -> str:
-    """A name without its case and outer spaces."""
-    return name.strip().casefold()
+    """A name without its case and outer spaces, and with each accented letter spelt one way."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def spell(value: object) -> str:

@@ -1,6 +1,5 @@
 """What the results that are long tables share: a column of states, and frames that keep it compact."""
 
-import importlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampleworth.errors import SampleworthError
-from sampleworth.results.result import Result
+from sampleworth.results.result import Result, frame_library
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +44,7 @@ class LongResult(Result):
 
     def to_pandas(self) -> Any:
         """A pandas data frame, in which a column of states is categorical."""
-        pandas = _library("pandas")
+        pandas = frame_library("pandas")
         return pandas.DataFrame(
             {
                 name: pandas.Categorical.from_codes(own.codes, list(own.labels)) if isinstance(own, Coded) else own
@@ -56,7 +54,7 @@ class LongResult(Result):
 
     def to_polars(self) -> Any:
         """A Polars data frame, in which a column of states is an Enum, and a missing number is null."""
-        polars = _library("polars")
+        polars = frame_library("polars")
 
         def series(name: str, column: Column) -> Any:
             if isinstance(column, Coded):
@@ -65,10 +63,3 @@ class LongResult(Result):
             return polars.Series(name, column.tolist() if column.dtype == object else column, nan_to_null=True)
 
         return polars.DataFrame([series(name, column) for name, column in self._table().items()])
-
-
-def _library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise SampleworthError(f"{name} is not installed. Run `pip install {name}`.") from None

@@ -34,11 +34,11 @@ class Result(ABC):
 
     def to_pandas(self) -> Any:
         """The main table as a pandas data frame."""
-        return _frame("pandas", self._columns())
+        return frame_library("pandas").DataFrame(self._columns())
 
     def to_polars(self) -> Any:
         """The main table as a Polars data frame."""
-        return _frame("polars", self._columns())
+        return frame_library("polars").DataFrame(self._columns())
 
     def plot(self, kind: str | None = None) -> "Figure":
         """A matplotlib figure, made without pyplot. `kind` picks a picture; a wrong one is refused with the list."""
@@ -77,9 +77,9 @@ class Result(ABC):
         return plain(self._view())
 
 
-def _frame(library: str, columns: dict[str, Any]) -> Any:
+def frame_library(library: str) -> Any:
+    """pandas or Polars, neither of which is required."""
     try:
-        module = importlib.import_module(library)
+        return importlib.import_module(library)
     except ImportError:
         raise SampleworthError(f"{library} is not installed. Run `pip install {library}`.") from None
-    return module.DataFrame(columns)

@@ -12,9 +12,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from sampleworth.errors import FormatError, SampleworthError
+from sampleworth.runtime.text import decoded
 from sampleworth.tables.database import plain_path
 from sampleworth.tables.layout import FIRST_ROWS, Layout, Row, filled, find_layout, is_comment
 from sampleworth.tables.numbers import is_numeral
@@ -31,7 +30,6 @@ from sampleworth.tables.tidy import (
 
 SMALL_FILE = 1 << 18
 _ENCODING_SAMPLE = 8 << 20
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 
@@ -70,9 +68,7 @@ def _encoding(name: str, file: Path, given: str | None) -> str:
         if len(sample) == _ENCODING_SAMPLE:  # end where no encoding is in the middle of a character
             ends = range(len(sample), 0, -4)
             sample = sample[: next((end for end in ends if sample[end - 4 : end].isascii()), len(sample))]
-        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=5, preemptive_behaviour=False)
-        # The library ranks by likeness to prose, which columns of numbers lack. Nearly any bytes pass for cp1252.
-        best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+        best = decoded(sample)
         if best is None:
             raise FormatError(f"{name} is not a table, or is in a rare encoding. Save it as UTF-8, or give `encoding`.")
         given = best.encoding
@@ -80,7 +76,7 @@ def _encoding(name: str, file: Path, given: str | None) -> str:
         io.TextIOWrapper(io.BytesIO(), given)
     except (LookupError, TypeError, ValueError):
         raise SampleworthError(f"`encoding` is {given!r}. Give a name such as 'utf-8' or 'cp1251'.") from None
-    return "utf-8-sig" if codecs.lookup(given).name == "utf-8" else given
+    return "utf-8-sig" if codecs.lookup(given).name in ("ascii", "utf-8") else given
 
 
 def _lines(name: str, file: Path, encoding: str) -> Iterator[str]:
