@@ -127,7 +127,7 @@ def _next_row(tables: Tables, variable: int, likelihood: Floats, digits: Ints, r
         row += (state - digits[arc]) * stride
         digits[arc] = state
         if not carry:
-            return row
+            return int(row)
         stride *= end - start
     return -1
 

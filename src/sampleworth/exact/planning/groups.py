@@ -39,7 +39,8 @@ def _lowest_targets(whole: Candidate) -> Ints:
     members = factors.variables[: factors.scope_start[-1]][np.repeat(chosen, np.diff(factors.scope_start))]
     childless = np.bincount(members, minlength=len(factors.sizes)) == 1
     lowest = childless & (packed.targets > 0) & ~factors.weighs.reshape(-1, 2).any(axis=1)
-    return packed.ids[packed.order[lowest[packed.order]][::-1]]
+    deepest_last: Ints = packed.ids[packed.order[lowest[packed.order]]]
+    return deepest_last[::-1]
 
 
 class _Splitter:

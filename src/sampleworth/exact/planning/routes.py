@@ -13,7 +13,7 @@ from sampleworth.exact.planning.program import Schedule, schedule
 from sampleworth.exact.planning.search import HOPELESS, Candidate, Effort, annealed, sweeps_in
 from sampleworth.exact.planning.tree import MATRIX_TERM
 from sampleworth.exact.propagation import Factors
-from sampleworth.runtime.arrays import Ints
+from sampleworth.runtime.arrays import Floats, Ints
 
 _MOST_ENTRIES = 2.0**55  # in all of a tree's tables, so that places in the arena fit 64 bits
 _PER_SLICE = 60e-6
@@ -95,8 +95,8 @@ def _best_to_slice(candidate: Candidate, sizes: Ints) -> int | None:
         return None
     variables = tree.scopes[np.arange(tree.scopes.shape[1]) < tree.lengths[:, None]]
 
-    def share(weights: np.ndarray) -> np.ndarray:
-        return np.bincount(variables, np.repeat(weights / weights.sum(), tree.lengths), len(sizes))
+    def share(weights: Floats) -> Floats:
+        return np.bincount(variables, np.repeat(weights, tree.lengths), len(sizes)) / float(weights.sum())
 
     relative = entries / entries.max()
     # Few tables are held at once, so the largest decide the peak. Work grows a little faster than size.

@@ -18,14 +18,17 @@ from sampleworth.runtime.arrays import Floats, Ints
 from sampleworth.runtime.budget import Budget
 
 HOPELESS = 1e3  # seconds, past which the search goes on only while it gains fast
+
+# What the search itself costs, in seconds.
 _ROTATION = 30e-9
 _ORDERING_WORK = 25e-9
 _PER_CALL = 30e-6
 _PER_VARIABLE = 100e-9
 _PER_HINT = 2e-6  # for each factor
+
 _FEW_VARIABLES = 256  # are not worth renumbering
 _SLACK = 10  # variables by which annealing may widen a table
-_LONGEST_CALL = 0.25
+_LONGEST_CALL = 0.25  # seconds between checkpoints
 _INTERPRETED = 1e-4  # of compiled time; interpreting is several hundred times slower
 _COLD = 0.04
 
@@ -108,9 +111,7 @@ def improve(best: Candidate, effort: Effort, most: float = math.inf, weight: flo
         stalled = best.price > HOPELESS and best.gain < 2 and (sweeps > 5000 or best.spent > 1)
         if stalled or cost > min(share * weight * best.price, effort.left, most - best.spent):
             break
-        found = best
-        if best.rounds and cost > 2 * best.spent / 3**best.rounds:
-            found = min(found, greedy(best, best.rounds, effort), key=_price)
+        found = min(best, greedy(best, best.rounds, effort), key=_price) if best.rounds else best
         hot = 0.1 if sweeps < 100 else 0.3 if sweeps < 1000 else 0.7
         found = min(found, annealed(found, found.packed.factors.sizes, sweeps, hot, effort), key=_price)
         spent = best.spent + effort.spent - before

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from sampleworth.exact.loops import helper
 from sampleworth.runtime.arrays import Floats, Ints
 
+Offsets = NDArray[np.uint64]
+
 LENGTH, OUT, LEFT, RIGHT = range(4)
 DEEPEST = 128  # axes in a nest: two tables of 64
-LISTED = 256  # offsets worked out once and reused for every pass of the outer axes
+_LISTED = 256  # offsets worked out once and reused for every pass of the outer axes
 LONGEST_RUN = 2048
 _SHORTEST_RUN = 8
 
@@ -26,7 +28,7 @@ SCALAR, VECTOR, LOGARITHMS = range(3)
 class Walk(NamedTuple):
     """Scratch for going through a nest: `listed` offsets of its inner axes, and an odometer for the others."""
 
-    listed: NDArray[np.uint64]
+    listed: Offsets
     digits: Ints
 
 
@@ -64,7 +66,7 @@ def advance(nest: Ints, digits: Ints, out: int, left: int, right: int) -> tuple[
 
 
 @helper()
-def _list_offsets(nest: Ints, listed: NDArray[np.uint64]) -> tuple[int, int]:
+def _list_offsets(nest: Ints, listed: Offsets) -> tuple[int, int]:
     """List the offsets of as many inner axes as repay it. Returns the number of axes and of offsets."""
     total, count = 1, 1
     for axis in range(len(nest)):
@@ -72,7 +74,7 @@ def _list_offsets(nest: Ints, listed: NDArray[np.uint64]) -> tuple[int, int]:
     listed[0, 0] = listed[1, 0] = listed[2, 0] = 0
     for axis in range(len(nest)):
         length = nest[axis, LENGTH]
-        if (axis and count * length > LISTED) or count * count > 4 * total:
+        if (axis and count * length > _LISTED) or count * count > 4 * total:
             return axis, count
         for table in range(3):
             offsets, stride = listed[table], np.uint64(nest[axis, OUT + table])
@@ -110,9 +112,6 @@ def multiply(arena: Floats, nest: Ints, out: int, left: int, right: int, mode: i
         out, left, right = advance(outer, walk.digits, out, left, right)
 
 
-Offsets = NDArray[np.uint64]
-
-
 @helper(fastmath={"reassoc", "contract"})
 def _dots(c: Floats, a: Floats, b: Floats, outs: Offsets, lefts: Offsets, rights: Offsets, run: int) -> None:
     for term in range(len(outs)):
@@ -146,8 +145,11 @@ def _add_logarithms(one: float, other: float) -> float:
 
 
 @helper()
-def copy(target: Floats, source: Floats, nest: Ints, add: bool, walk: Walk) -> None:
-    """Copy or `add` the nest's left operand, in `source`, to its result, in `target`."""
+def copy(target: Floats, source: Floats, nest: Ints, add: np.bool_, walk: Walk) -> None:
+    """Copy or `add` the nest's left operand, in `source`, to its result, in `target`.
+
+    `add` is a NumPy flag because Numba would compile a version for each plain True and False.
+    """
     run = nest[0, LENGTH] if len(nest) and nest[0, OUT] == nest[0, LEFT] == 1 else 0
     first = 1 if run >= _SHORTEST_RUN else 0
     inner, count = _list_offsets(nest[first:], walk.listed)

@@ -22,8 +22,8 @@ from sampleworth.runtime.parallel import in_order
 # A route with no more terms adds them one by one, and so has the same digits when interpreted.
 _SCALAR_TERMS = 200_000
 _INTERPRETED_SECONDS = 4e-4  # of compiled time; interpreting is about a thousand times slower
-_STAGE = 3e7  # estimated nanoseconds
-_SHARED_STEP = 4e6  # a step this long is done in parts, which threads can share
+_LONGEST_PART = 3e7  # estimated nanoseconds
+_SHARED_STEP = 4e6  # a step this long is done in parts, which threads can share; shorter ones add up to a stage
 _LOGARITHMS_SLOWER = 30
 
 
@@ -88,7 +88,7 @@ def _stages(
         steps = range(first, max(first + 1, int(clock.searchsorted(start + _SHARED_STEP))))
         length, phases = clock[first] - start, WHOLE
         if length > _SHARED_STEP and program.steps[first, 1] >= 0:
-            parts, phases = 1 << int(max(min(length / _SHARED_STEP, 8), length / _STAGE)).bit_length(), SETTLE
+            parts, phases = 1 << int(max(min(length / _SHARED_STEP, 8), length / _LONGEST_PART)).bit_length(), SETTLE
             do(steps, CLEAR, 1, 0)
             with closing(in_order(_apply, partial(do, steps, WORK, parts), range(parts), budget)) as finished:
                 for part, _ in enumerate(finished):
