@@ -91,13 +91,13 @@ def _affordable(plan: Plan, budget: Budget) -> list[Route]:
     if plan.bytes > budget.memory or len(routes) < len(plan.routes):
         raise TooExpensive(
             f"The exact answer needs {format_bytes(plan.bytes)} of tables, and `memory` is "
-            f"{format_bytes(budget.memory)}. Allow more, ask about fewer variables, or use a sampler.",
+            f"{format_bytes(budget.memory)}. Allow more, or ask about fewer variables.",
             plan.bytes,
         )
     if budget.executor is None and plan.seconds > _OPTIMISM * budget.workers * max(budget.remaining, 0.1):
         raise TooExpensive(
             f"The exact answer needs about {float(f'{plan.seconds:.2g}'):,.0f} seconds on one core with a `memory` of "
-            f"{format_bytes(budget.memory)}. Allow more `seconds` or `memory`, or use a sampler.",
+            f"{format_bytes(budget.memory)}. Allow more `seconds` or `memory`.",
             plan.bytes,
         )
     return routes

@@ -43,7 +43,7 @@ class _Job:
 
     def check(self, done: float) -> None:
         if done < 1 and time.time() > self.expires:
-            raise TooExpensive(f"Time ran out while {_ACTIVITY}. Allow more `seconds`, or use a sampler.")
+            raise TooExpensive(f"Time ran out while {_ACTIVITY}. Allow more `seconds`.")
 
 
 def follow(routes: Sequence[Route], entries: Floats, small: bool, budget: Budget) -> list[Share]:
