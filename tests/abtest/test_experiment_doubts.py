@@ -144,3 +144,13 @@ def test_a_segment_without_an_answer_leaves_the_others_theirs(tmp_path, cli):
 def test_refusals(columns, options, message):
     with pytest.raises(sw.SampleworthError, match=message):
         run(columns, **options)
+
+
+def test_arms_of_absurdly_different_scales_are_refused():
+    with pytest.raises(sw.SampleworthError, match="does not vary in arm 'B'"):
+        run({"x": [value * (1e-150 if row % 2 else 1e90) for row, value in enumerate(VALUES)]})
+
+
+def test_a_loss_in_percent_is_refused_for_a_mean(tmp_path, cli):
+    (path := tmp_path / "users.csv").write_text("arm,x\n" + "".join(map("{},{}\n".format, ARMS, VALUES)))
+    assert "in its own units" in cli("experiment", path, "--arm", "arm", "--metric", "x", "--max-loss", "1%").stderr

@@ -90,7 +90,7 @@ class Beta(Family):
     @property
     def log_peak(self) -> Floats:
         """The density at the peak on the line."""
-        corrections: Floats = _stirling(self.total) - _stirling(self.first) - _stirling(self.second)
+        corrections = _stirling(self.total) - _stirling(self.first) - _stirling(self.second)
         return 0.5 * np.log(self.mean * self.second / (2 * np.pi)) + corrections
 
     def log_shape(self, offset: Floats) -> Floats:
@@ -151,4 +151,4 @@ def _stirling(x: Floats) -> Floats:
     small, large = np.minimum(x, 30), np.maximum(x, 30)
     direct = special.gammaln(small) - (small - 0.5) * np.log(small) + small - 0.5 * np.log(2 * np.pi)
     series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / 1680 / large**2) / large**2) / large**2) / large
-    return np.where(x < 30, direct, series)
+    return np.asarray(np.where(x < 30, direct, series))

@@ -10,7 +10,8 @@ from sampleworth.abtest.ranking import rank
 from sampleworth.abtest.student import Student
 from sampleworth.runtime.arrays import Floats, Ints
 
-_GRADING = np.array([-200.0, -40, -12, -4, 0, 4, 12, 40, 200])
+_GRADING = np.array([-200.0, -40, -12, -4, 0, 4, 12, 40, 200])  # first panel ends on a strip's line
+_TURN = np.array([-40.0, -4, 4, 40])
 
 
 def exceeds(
@@ -78,7 +79,8 @@ def _strips(gap: Floats, ratio: bool) -> tuple[_Strip, _Strip]:
 def _rates(control: Beta, arm: Beta, gap: Floats, ratio: bool, depth: float) -> tuple[Floats, Floats]:
     """Integrate the control's density times the arm's survival, over a line on which neither has an edge."""
     strip, thresholds = _strips(gap, ratio)
-    depths = np.array([depth, 30, 6] if depth > 100 else [depth, 4])
+    thorough = depth >= UNDERFLOW
+    depths = np.array([depth, 30, 6] if thorough else [depth, 4])
 
     def landmarks(posterior: Beta, along: _Strip) -> Floats:
         column = posterior[:, None]
@@ -89,7 +91,7 @@ def _rates(control: Beta, arm: Beta, gap: Floats, ratio: bool, depth: float) -> 
     low, high = marks[..., 0].max(axis=0), marks[..., -1].min(axis=0)
     # Where the strip ends short of 0 or 1, the integrand turns as the rate reaches that end.
     cut = np.maximum(np.maximum(strip.before, strip.after), np.maximum(thresholds.before, thresholds.after))
-    turns = np.where(np.isfinite(cut), cut, 0)[:, None] + _GRADING[1:-1:2] * (1 if depth > 100 else 0)
+    turns = np.where(np.isfinite(cut), cut, 0)[:, None] + (_TURN if thorough else 0)
     edges = np.hstack([*marks, np.broadcast_to(_GRADING, (len(gap), _GRADING.size)), turns, -turns])
     edges = np.where((low < high)[:, None], np.sort(np.clip(edges, low[:, None], high[:, None])), 0)
     mirrored, log_peak = arm.mirrored(), control.log_peak

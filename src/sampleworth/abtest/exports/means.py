@@ -26,7 +26,7 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Shaped (time, arm). `scale` is 0 or NaN where the data give the mean no posterior."""
+    """Shaped (time, arm). `scale` is 0 where the data give the mean no posterior."""
 
     observed: Floats
     centre: Floats
@@ -53,7 +53,7 @@ def fitted(moments: Moments, letters: str) -> Fit:
     """The estimate of each arm at each time, and its standard error."""
     n, mean, products = moments.n, moments.mean, moments.products
     gradient = np.zeros_like(mean)
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         denominator = mean[..., 1] if "x" in letters else np.ones_like(n)
         centre = observed = np.where((n > 0) & (denominator != 0), mean[..., 0] / denominator, np.nan)
         gradient[..., 0] = 1 / denominator
@@ -68,6 +68,8 @@ def fitted(moments: Moments, letters: str) -> Fit:
             centre = observed - slope * (mean[..., -1] - overall)
             gradient[..., -1] = -slope
             scale = np.where(unadjusted > 0, _standard_error(moments, gradient, observed), 0)
+    # Beside an arm that is 1e30 times as wide, an arm does not vary. Past 1e120, a variance would overflow.
+    scale = np.where((scale < 1e120) & (scale > 1e-30 * scale.max(axis=1, keepdims=True)), scale, 0)
     return Fit(observed, centre, scale, unadjusted)
 
 
