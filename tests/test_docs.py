@@ -38,3 +38,13 @@ def test_examples_run_and_print_what_the_page_shows(page, cli, tmp_path, monkeyp
                 assert outcome.exit_code in ((2,) if refused else (0, 3)), outcome.output
                 printed = outcome.stderr if refused else outcome.stdout
                 assert not shown.strip() or doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

@@ -1,0 +1,111 @@
+"""What users' programs rely on. `interface.json` may grow, but nothing in it may change or go.
+
+After adding to the interface, run `python -m tests.test_interface` and check that the diff only adds.
+"""
+
+import ast
+import inspect
+import json
+import re
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sampleworth as sw
+from sampleworth.cli.main import main
+from tests.truth import BOTH_CALL
+
+ROOT = Path(__file__).resolve().parents[1]
+PINNED = Path(__file__).with_name("interface.json")
+SOURCES = sorted((ROOT / "src").rglob("*.py"))
+
+
+def signature(function):
+    if inspect.isclass(function) and "__init__" not in vars(function):
+        return [base.__name__ for base in function.__bases__]
+    return [
+        (f"*{own.name}" if own.kind is own.KEYWORD_ONLY else f"{place}:{own.name}")
+        + ("" if own.default is own.empty else f"={own.default!r}")
+        for place, own in enumerate(inspect.signature(function).parameters.values())
+        if not own.name.startswith("_")
+    ]
+
+
+def key_paths(data, prefix=""):
+    if isinstance(data, list):
+        return {path for item in data for path in key_paths(item, f"{prefix}[]")}
+    if isinstance(data, dict) and data:
+        return {path for key, value in data.items() for path in key_paths(value, f"{prefix}.{key}")}
+    return {prefix}
+
+
+def results():
+    net, rng = sw.example("burglary"), np.random.default_rng(0)
+    asked = {"network": net, "given": BOTH_CALL}
+    users = {"arm": ["A", "B"] * 50, "y": rng.random(100), "day": [1] * 50 + [2] * 50}
+    with tempfile.TemporaryDirectory() as folder:
+        saved = sw.save(net, f"{folder}/net.bif")
+    compared = sw.compare(targets="Alarm", draws=100, seconds=300, **asked)
+    return {
+        "query": sw.query(targets="Alarm", method="weighting", draws=50_000, precision=0.001, **asked),
+        "compare": compared,
+        "forecast": sw.forecast(targets="Alarm", **asked),
+        "joint": sw.joint(targets=["Alarm"], **asked),
+        "explain": sw.explain(targets=["Alarm"], **asked),
+        "rank": sw.rank(target="Alarm", **asked),
+        "impact": sw.impact(target="Alarm", **asked),
+        "info": sw.info(net),
+        "save": saved,
+        "batch": sw.batch(net, {"JohnCalls": ["true"]}, targets="Alarm"),
+        "simulate": sw.simulate(net, 2),
+        "audit": sw.audit(chains={"x": rng.random((2, 100))}),
+        "audit weights": sw.audit(weights=rng.random(100), values={"x": rng.random(100)}),
+        "ab": sw.ab({"A": (2, 15), "B": (3, 14)}, min_lift=0.1, max_loss=0.01, plan=True),
+        "experiment": sw.experiment(users, arm="arm", metrics=["y"], date="day"),
+    }
+
+
+def doubt_codes():
+    calls = (node for path in SOURCES for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    firsts = (node.args[0] for node in calls if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Doubt")
+    return sorted({first.value for first in firsts if isinstance(first, ast.Constant)})
+
+
+def interface():
+    facts = {f"sw.{name}": signature(getattr(sw, name)) for name in sw.__all__}
+    for name in main.list_commands(None):
+        facts[f"sampleworth {name}"] = [flag for own in main.get_command(None, name).params for flag in own.opts]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sw.UnreliableWarning)
+        for name, result in results().items():
+            paths = key_paths(result.to_dict())
+            facts[f"{name} keys"] = sorted({re.sub(r"^(\.answers\.\w+).*", r"\1", path) for path in paths})
+            facts[f"{name} attributes"] = [attribute for attribute in dir(result) if not attribute.startswith("_")]
+    facts["Network attributes"] = [attribute for attribute in dir(sw.Network) if not attribute.startswith("_")]
+    return {**facts, "doubts": doubt_codes()}
+
+
+def test_the_interface_is_the_pinned_one():
+    assert interface() == json.loads(PINNED.read_text())
+
+
+def test_type_checkers_see_every_public_name():
+    assert sorted(re.findall(r"import \w+ as (\w+)", inspect.getsource(sw))) == sw.__all__
+
+
+def test_the_glossary_has_exactly_the_doubts_in_the_source():
+    glossary = (ROOT / "docs/glossary.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"^\| `([a-z-]+)` \|", glossary, re.M)) == doubt_codes()
+
+
+@pytest.mark.parametrize("name", sw.__all__)
+def test_every_public_name_is_in_the_reference(name):
+    pages = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("reference*.md"))
+    assert re.search(rf"sw\.{name}\b", pages)
+
+
+if __name__ == "__main__":
+    PINNED.write_text(json.dumps(interface(), indent=1) + "\n")
