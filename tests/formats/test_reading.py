@@ -147,3 +147,14 @@ def test_files_saved_by_other_tools(shared):
         assert len(network) == case["variables"], name
         for variable, truth in case["marginals"].items():
             assert {state: own.value for state, own in answer[variable].items()} == pytest.approx(truth, abs=1e-6), name
+
+
+def test_uai_in_pgmpy_s_layout_is_read_in_the_only_order_that_adds_up():
+    start = "BAYES\n3\n2 2 2\n3\n1 0\n1 1\n3 0 1 2\n\n2\n0.2 0.8\n2\n0.4 0.6\n8\n"
+    table = [[[0.9, 0.1], [0.8, 0.2]], [[0.7, 0.3], [0.6, 0.4]]]
+    for values in ("0.9 0.1 0.8 0.2 0.7 0.3 0.6 0.4", "0.9 0.7 0.8 0.6 0.1 0.3 0.2 0.4"):
+        np.testing.assert_allclose(parsed(start + values)["2"].table, table, rtol=1e-15)
+    start, both = "BAYES\n2\n3 3\n2\n1 0\n2 0 1\n\n3\n0.2 0.3 0.5\n9\n", "0.7 0.2 0.1 0.1 0.7 0.2 0.2 0.1 0.7"
+    with pytest.raises(sw.FormatError, match="both in pgmpy's order and in the format's"):
+        parsed(start + both)
+    assert parsed(start + "\n" + both)["1"].table[0] == pytest.approx([0.7, 0.2, 0.1])

@@ -157,13 +157,31 @@ def peer_cases():
     return [sw.load(SAMPLES / "garden.net"), *(random_network(np.random.default_rng(seed)) for seed in range(4))]
 
 
-# pgmpy 1.1 also has a UAI reader, but takes a table's own variable as its slowest, against the format.
 @pytest.mark.parametrize(("kind", "reader"), [("bif", "BIF"), ("xmlbif", "XMLBIF"), ("net", "NET"), ("xdsl", "XDSL")])
 def test_pgmpy_reads_what_we_write(tmp_path, kind, reader):
     readers = pytest.importorskip("pgmpy.readwrite")
     for network in peer_cases():
         sw.save(network, path := tmp_path / f"network.{kind}")
         assert_same_marginals(pgmpy_marginals(getattr(readers, f"{reader}Reader")(str(path)).get_model()), network)
+
+
+def test_pgmpy_takes_a_uai_table_in_its_own_order(tmp_path):
+    """The format puts a table's last variable fastest. Once pgmpy does too, add UAI to the test above."""
+    readers, rows = pytest.importorskip("pgmpy.readwrite"), [[0.9, 0.1], [0.3, 0.7]]
+    network = sw.Network([sw.Variable("A", ["a", "b"], [0.5, 0.5]), sw.Variable("B", ["a", "b"], rows, parents=["A"])])
+    with pytest.warns(UserWarning, match="cannot hold"):
+        sw.save(network, path := tmp_path / "network.uai")
+    assert path.read_text().split()[-4:] == ["0.9", "0.1", "0.3", "0.7"]
+    first_row = readers.UAIReader(str(path)).get_model().get_cpds("var_1").values[:, 0]
+    assert first_row.tolist() == [0.9, 0.3]
+
+
+def test_we_read_pgmpy_s_uai_files_in_its_order(tmp_path):
+    network, writers = sw.load(SAMPLES / "garden.net"), pytest.importorskip("pgmpy.readwrite")
+    writers.UAIWriter(sw.to_pgmpy(network)).write(str(path := tmp_path / "network"))
+    read, truth = brute_force(sw.load(path))[0], brute_force(network)[0]
+    for number, name in enumerate(["Crop", "Sun", "Soil"]):  # pgmpy sorts by the number of states, then by name
+        assert list(read[str(number)].values()) == pytest.approx(list(truth[name].values()), abs=1e-12)
 
 
 def pyagrum_marginals(gum, model):

@@ -2,18 +2,25 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
 
 from sampleworth.errors import FormatError
 from sampleworth.formats.draft import Draft, Head
 from sampleworth.formats.numbers import Passage, numbers
 from sampleworth.formats.source import Source
 from sampleworth.network.network import Network
+from sampleworth.network.variable import ROW_TOLERANCE
 from sampleworth.runtime.arrays import Floats
 
 _COMMENT = re.compile(r"#[^\n]*+")
 # aGrUM's layout, to the space. It lists a table with its first parent fastest, and does not say which version it is.
 _AGRUM = re.compile(r"BAYES\n[0-9]++\n(?:[0-9]++ )++\n[0-9]++\n(?:(?:[0-9]++ )++  # [^\n]*+\n)++\n\n[0-9]++\n  [0-9]")
+# pgmpy's layout, with no blank line between tables. It lists a table's axes in reverse, so its own variable is slowest.
+_PGMPY = re.compile(r"BAYES\n(?:[0-9]++(?: [0-9]++)*+\n)++(?:\n[0-9]++\n[^\n]++)++\s*+")
 _KIND = re.compile(r"\s*+([A-Za-z]*+)")
 
 
@@ -84,12 +91,21 @@ def read_uai(source: Source) -> Network:
             None,
             "aGrUM wrote this file, and it orders a UAI table against the format. Save the network as BIF or XMLBIF.",
         )
+    starts = {}
     for head in heads:
         entries, needed = stream.whole(f"the size of the table of {head.name}"), math.prod(head.shape)
         if entries != needed:
             raise stream.error(f"the table of {head.name} has {entries:,} entries, and needs {needed:,}. Correct it.")
-        _define(stream, draft, head)
+        starts[head] = stream.place
+        stream.take(needed, f"the end of the table of {head.name}")
     stream.finish()
+    lists = {head: stream.values[start : start + math.prod(head.shape)] for head, start in starts.items()}
+    in_reverse = _is_reversed(source, lists)
+    for head, values in lists.items():
+        if in_reverse:
+            draft.define(head, values.reshape(head.shape, order="F"))
+        else:
+            draft.define(head, values.reshape(head.shape), partial(_row_place, starts[head], head))
     return draft.network()
 
 
@@ -107,10 +123,30 @@ def _heads(stream: _Numbers, draft: Draft, count: int) -> list[Head]:
     return list(heads.values())
 
 
-def _define(stream: _Numbers, draft: Draft, head: Head) -> None:
-    start = stream.place
-    table = stream.take(math.prod(head.shape), f"the end of the table of {head.name}")
-    draft.define(head, table.reshape(head.shape), lambda row: start + row * head.shape[-1])
+def _row_place(start: int, head: Head, row: int) -> int:
+    return start + row * head.shape[-1]
+
+
+def _is_reversed(source: Source, lists: Mapping[Head, Floats]) -> bool:
+    """Whether pgmpy wrote the file. Its layout is legal too, so the rows must add up in its order and in no other."""
+    if not _PGMPY.fullmatch(source.text):
+        return False
+    usual = [values.reshape(head.shape) for head, values in lists.items()]
+    turned = [values.reshape(head.shape, order="F") for head, values in lists.items()]
+    if all(map(np.array_equal, usual, turned)) or not all(map(_adds_up, turned)):
+        return False
+    if all(map(_adds_up, usual)):
+        raise source.error(
+            None,
+            "the file is laid out as pgmpy's are, and its rows add up both in pgmpy's order and in the format's. If "
+            "pgmpy wrote it, save the network as BIF or XMLBIF. If not, put a blank line between two of its tables.",
+        )
+    return True
+
+
+def _adds_up(table: Floats) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool((np.abs(table.sum(axis=-1) - 1) <= ROW_TOLERANCE).all())
 
 
 def read_uai_evidence(source: Source) -> list[tuple[int, int]]:
