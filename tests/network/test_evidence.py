@@ -20,6 +20,8 @@ NETWORK = sw.Network(
     ("given", "chance"),
     [
         ({"Flag": True}, 0.1),
+        ({"Flag": np.array(True)}, 0.1),
+        ({"Digit": [1, 0]}, 0.5),
         ({"flag ": np.False_}, 0.9),
         ({"Digit": 0}, 0.2),
         ({"Digit": 3.0}, 0.5),
@@ -43,6 +45,9 @@ def test_values_name_states_and_never_positions(given, chance):
         ({"Digit": 2}, "no state '2'"),
         ({"Flag": 1}, "no state '1'"),
         ({"Flag": None}, "Leave out"),
+        ({"Flag": math.nan}, "Leave out"),
+        ({"Digit": [0, 1, 0]}, "states or a likelihood"),
+        ({"Flag": np.array([0.2, 0.7])}, "states or a likelihood"),
         ({"Flag": []}, "at least one"),
         ({"Flag": {True: 1}}, "leaves out 'False'"),
         ({"Flag": {True: 0, False: 0}}, "not all 0"),
@@ -70,6 +75,22 @@ def test_awkward_names_work_on_the_command_line(word, finding, cli, tmp_path):
     sw.save(NETWORK, tmp_path / "awkward.xmlbif")
     outcome = cli("query", tmp_path / "awkward.xmlbif", "--given", word, "--json")
     assert json.loads(outcome.stdout)["given"] == {"CO2=x": finding}
+
+
+def test_a_gap_in_the_data_is_not_the_state_named_none():
+    network = sw.Network([sw.Variable("Harm", ["none", "some"], [0.5, 0.5])])
+    with pytest.raises(sw.SampleworthError, match="Leave out of `do`"):
+        sw.query(network, "Harm", do={"Harm": None})
+
+
+def test_findings_in_the_place_of_targets_are_refused():
+    with pytest.raises(sw.SampleworthError, match="given="):
+        sw.query(NETWORK, {"Flag": True})
+
+
+def test_a_set_of_targets_takes_the_order_of_the_network():
+    asia = sw.example("asia")
+    assert sw.joint(asia, set(asia.variables)).variables == asia.variables
 
 
 def test_an_intervention_says_nothing_about_causes():

@@ -42,3 +42,10 @@ def test_a_hundred_parents_work_with_every_method(method):
     assert list(answer) == names
     # Five standard errors are passed once in a million runs.
     assert abs(answer["C99"]["on"].value - truth) <= 5 * answer["C99"]["on"].error + 1e-12
+
+
+@pytest.mark.parametrize(("off", "on"), [("absent", "severe"), ("negative", "positive"), ("No", "Sick")])
+def test_a_state_that_says_off_is_never_taken_for_on(off, on):
+    cause = sw.Variable("Cause", [off, on], [0.9, 0.1])
+    network = sw.Network([cause, sw.Variable("Sign", [off, on], sw.NoisyOr([0.8]), parents=["Cause"])])
+    assert sw.query(network, "Sign")["Sign"][on].value == pytest.approx(0.1 * 0.8)

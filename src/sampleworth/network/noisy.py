@@ -32,7 +32,8 @@ class NoisyOr:
     """A table for a two-state variable with two-state parents.
 
     Parent `i`, when on, turns the variable on with probability `strengths[i]`; `leak` does so with no parent's help.
-    "On" is the state named true, yes, on, present or 1, and otherwise the first.
+    "On" is the state named true, yes, on, present, positive or 1; or else the one not named false, no, off, absent,
+    negative, none or 0; or else the first.
     """
 
     strengths: Sequence[float]

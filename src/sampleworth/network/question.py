@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -75,10 +75,20 @@ def pose(network: Network, targets: Targets = None, given: Given = None, do: Giv
         fixed = {position for position, weights in findings.items() if np.count_nonzero(weights) == 1} | set(forced)
         asked = [position for position in range(len(network)) if position not in fixed]
     else:
-        names = [targets] if isinstance(targets, str) or not isinstance(targets, Iterable) else targets
-        asked = list(dict.fromkeys(find_variable(network._positions, name) for name in names))
+        asked = _named(network, targets)
     problem = Problem(model.with_tables(forced) if forced else model, findings, tuple(asked))
     return Question(network, problem, wording, interventions, log10_scale)
+
+
+def _named(network: Network, targets: object) -> list[int]:
+    if isinstance(targets, Mapping):
+        raise SampleworthError(
+            "The targets are a dictionary. Give a name or a list of names, and findings as `given=`."
+        )
+    names = [targets] if isinstance(targets, str) or not isinstance(targets, Iterable) else targets
+    positions = list(dict.fromkeys(find_variable(network._positions, name) for name in names))
+    # A set's own order changes from one process to the next, and would shuffle a joint table's axes.
+    return sorted(positions) if isinstance(targets, set | frozenset) else positions
 
 
 def _entries(network: Network, option: str, values: Given) -> list[tuple[int, Variable, Any]]:
@@ -91,6 +101,12 @@ def _entries(network: Network, option: str, values: Given) -> list[tuple[int, Va
         position = find_variable(network._positions, name)
         if position in entries:
             raise SampleworthError(f"`{option}` names {network.variables[position]} twice. Name it once.")
+        if isinstance(value, np.ndarray) and not value.ndim:
+            value = value.item()
+        # These mean a gap in the data, and must not be taken for a state that happens to be named "none" or "nan".
+        if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+            name = network.variables[position]
+            raise SampleworthError(f"{name} is given as {value}. Leave out of `{option}` a variable with no state.")
         entries[position] = (position, network._nodes[position], value)
     return list(entries.values())
 
@@ -98,8 +114,6 @@ def _entries(network: Network, option: str, values: Given) -> list[tuple[int, Va
 def _finding(variable: Variable, value: Any) -> tuple[Floats, Finding]:
     name, states = variable.name, variable.states
     likelihood = np.zeros(len(states))
-    if value is None:
-        raise SampleworthError(f"{name} is given as None. Leave out a variable that was not observed.")
     if isinstance(value, Mapping):
         weights = {find_state(name, states, state): weight for state, weight in value.items()}
         if len(weights) < len(value):
@@ -115,8 +129,25 @@ def _finding(variable: Variable, value: Any) -> tuple[Floats, Finding]:
         likelihood[list(weights)] = list(weights.values())
         return likelihood, dict(zip(states, likelihood.tolist(), strict=True))
     several = isinstance(value, Iterable) and not isinstance(value, str)
-    allowed = sorted({find_state(name, states, state) for state in (value if several else [value])})
+    listed = list(value) if several else [value]
+    if several and not isinstance(value, set | frozenset) and _resembles_likelihood(listed, len(states)):
+        raise SampleworthError(
+            f"{name} is given as a list of {len(listed):,} numbers, which could be states or a likelihood. "
+            "Give a set of states, or a dictionary from each state to its likelihood."
+        )
+    allowed = sorted({find_state(name, states, state) for state in listed})
     if not allowed:
         raise SampleworthError(f"{name} is given as one of no states. List at least one.")
     likelihood[allowed] = 1
     return likelihood, states[allowed[0]] if len(allowed) == 1 else [states[state] for state in allowed]
+
+
+def _resembles_likelihood(listed: list[Any], states: int) -> bool:
+    """Other libraries write a likelihood as [0, 1, 0] or [1.0, 0.0], which would pass for states named 0 and 1."""
+    if (
+        len(listed) != states
+        or states == 1
+        or not all(isinstance(own, Real) and 0 <= float(own) <= 1 for own in listed)
+    ):
+        return False
+    return len(set(listed)) < states or not all(isinstance(own, Integral) for own in listed)

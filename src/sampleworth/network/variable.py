@@ -18,7 +18,8 @@ from sampleworth.runtime.arrays import Floats
 ROW_TOLERANCE = 0.01 + 1e-12
 MOST_STATES = 65_535
 MOST_TABLE_PARENTS = 31
-_ON = ("true", "yes", "on", "present", "1")
+_ON = ("true", "yes", "on", "present", "positive", "1")
+_OFF = ("false", "no", "off", "absent", "negative", "none", "0")
 
 Table = ArrayLike | Mapping[Any, ArrayLike] | NoisyMax | NoisyOr
 
@@ -194,4 +195,5 @@ def _noisy_or(variable: Variable, table: NoisyOr, parents: Sequence[Variable]) -
 
 
 def _on(variable: Variable) -> int:
-    return int(fold(variable.states[1]) in _ON)
+    first, second = map(fold, variable.states)
+    return int(second in _ON or first in _OFF)
