@@ -39,3 +39,9 @@ def test_compare_leaves_out_an_exact_answer_that_does_not_fit():
     comparison = sw.compare(grid(40, 1), "0,0", given={"39,39": "a"}, memory="1MB", draws=1000, seconds=100)
     assert list(comparison.answers) == ["rejection", "weighting", "gibbs", "guided"]
     assert comparison.doubts[0].code == "method-left-out"
+
+
+def test_auto_builds_no_sampler_once_time_has_run_out():
+    with pytest.warns(sw.UnreliableWarning, match="before the first draw"):
+        answer = sw.query(sw.example("burglary"), given={"JohnCalls": True}, seconds=1e-9)
+    assert (answer.draws, answer.stopped) == (0, "seconds")

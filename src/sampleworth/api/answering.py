@@ -56,10 +56,12 @@ def answer_question(
         try:
             if obstacle is None:
                 return job.sampled(method, build_sampler(method, problem, budget, goal.seed), budget)
+            # On a first run the time went into compiling, and the samplers would compile too.
+            budget.checkpoint("choosing a sampler")
             method, sampler, reason = choose_sampler(problem, budget, goal.seed)
             return job.sampled(method, sampler, budget, f"{obstacle} {reason}")
         except TooExpensive:
-            if budget.remaining > seconds / 2:  # short of memory, not of time
+            if budget.remaining >= seconds / 2:  # short of memory, not of time
                 raise
             message = (
                 f"The {seconds:g} s ran out before the first draw. Allow more `seconds`; a first run also compiles."
@@ -128,7 +130,7 @@ class _Job:
     def _answer(self, method: str, estimates: Estimates, evidence: Estimate | None, **rest: Any) -> Answer:
         return Answer(
             method=method,
-            log10_evidence=evidence and evidence_as_given(evidence, self.question),
+            log10_evidence=evidence and _as_given(evidence, self.question),
             level=self.goal.level,
             seed=self.goal.seed,
             seconds=time.perf_counter() - self.started,
@@ -138,7 +140,7 @@ class _Job:
         )
 
 
-def evidence_as_given(evidence: Estimate, question: Question) -> Estimate:
+def _as_given(evidence: Estimate, question: Question) -> Estimate:
     """Put back the scale that was taken out of the likelihoods."""
     value, low, high = (
         None if number is None else float(number) + question.log10_scale

@@ -35,6 +35,7 @@ def compare(
     A method that does not fit `memory` or `seconds` is left out, with a doubt. Ctrl-C keeps the answers so far.
     """
     goal = Goal(draws=whole("draws", draws), level=positive("level", level, below=1), seed=whole("seed", seed, least=0))
+    seconds = positive("seconds", seconds)
     question = pose(network, targets, given, do)
     answers: dict[str, Answer] = {}
     doubts, stopped = [], None

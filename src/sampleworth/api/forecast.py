@@ -1,13 +1,14 @@
 """`forecast`: what each method will give for its price, before any draw."""
 
 import math
-from dataclasses import replace
+from contextlib import suppress
 
 import numpy as np
 
 from sampleworth.api.choice import exact_price
 from sampleworth.api.conflict import naming_conflicts
 from sampleworth.diagnostics.intervals import normal_quantile
+from sampleworth.errors import TooExpensive
 from sampleworth.network.network import Network
 from sampleworth.network.problem import Problem
 from sampleworth.network.question import Given, Question, Targets, pose
@@ -40,6 +41,7 @@ def forecast(
     """
     draws, precision = whole("draws", draws), positive("precision", precision, below=1)
     z = normal_quantile(positive("level", level, below=1))
+    seconds = positive("seconds", seconds)
     budget = budget_of(memory=memory, seconds=seconds)
     question = pose(network, targets, given, do)
     with naming_conflicts(question, budget):
@@ -72,7 +74,7 @@ def _sampler_forecast(question: Question, moments: Moments | None, draws: int, e
     ratio = np.where(open_states, p * (1 - p) / np.where(open_states, spread, 1), np.inf)
     least = np.minimum.reduceat(ratio, question.problem.target_start[:-1]).tolist() if p.size else []
     ess = draws * moments.worth
-    needed = float(spread.max(initial=0)) * errors**2 / moments.worth if moments.worth else math.inf
+    needed = float(spread.max(initial=0)) * errors * errors / moments.worth if moments.worth else math.inf
     return SamplerForecast(
         ess,
         finite(np.ceil(needed)),
@@ -85,14 +87,12 @@ def _steps(question: Question, final: Moments | None, draws: int, budget: Budget
     names = list(question.given)
     steps: list[FindingStep] = []
     for taken in range(1, len(findings) + 1):
-        last = (
-            sum(step.estimated for step in steps) == _MOST_ESTIMATED_STEPS
-            or taken == len(findings)
-            or budget.remaining < 0
-        )
-        part = Problem(question.problem.model, dict(findings[:taken]), ())
-        # The deadline is met between steps, where the findings that are left can be added at once.
-        moments = final if last else weight_moments(part, replace(budget, deadline=math.inf))
+        moments, last = final, True
+        if taken < len(findings) and sum(step.estimated for step in steps) < _MOST_ESTIMATED_STEPS:
+            with suppress(TooExpensive):  # out of time, so the findings that are left are added at once
+                budget.checkpoint("forecasting", taken / len(findings))
+                moments = weight_moments(Problem(question.problem.model, dict(findings[:taken]), ()), budget)
+                last = False
         kept, ess = (draws * math.exp(moments.first.log), draws * moments.worth) if moments else (None, None)
         added = tuple(names[taken - 1 :] if last else [names[taken - 1]])
         steps.append(FindingStep(added, kept, ess, estimated=not (moments and moments.exact)))

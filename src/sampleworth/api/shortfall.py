@@ -20,9 +20,10 @@ def shortfall(run: Run, goal: Goal, method: str) -> tuple[int | None, tuple[Doub
     if goal.precision:
         wanted.append(f"±{goal.precision:g}")
         if reached < math.inf:
-            factors.append((reached / goal.precision) ** 2)
+            factors.append(reached**2 / goal.precision / goal.precision)
         elif ess:
-            factors.append(1 / (ess * goal.precision**2))  # a state of probability 1/2, two errors each way
+            # A state of probability 1/2, and two errors each way.
+            factors.append(1 / ess / goal.precision / goal.precision)
     if goal.ess:
         wanted.append(f"an ESS of {count(goal.ess)}")
         factors += [goal.ess / ess] if ess else []

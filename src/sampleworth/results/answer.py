@@ -14,7 +14,7 @@ from sampleworth.render.chart import Charts
 from sampleworth.render.digits import count, duration, power_of_ten, supported
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.doubt import Doubt, doubt_blocks
-from sampleworth.results.estimate import Estimate, Estimates, finite, interval_text
+from sampleworth.results.estimate import Estimate, Estimates, finite, interval_text, precision_of
 from sampleworth.results.result import Result
 from sampleworth.results.spending import Spending, spending_blocks
 
@@ -57,16 +57,18 @@ class Answer(Result):
 
     @property
     def verdict(self) -> str:
-        """ "exact", "reliable", or "unreliable" when an interval is withheld."""
-        evidence = self.log10_evidence
-        if self._estimates.withheld or (not self._estimates.value.size and evidence and evidence.low is None):
+        """Either "exact", "reliable", or "unreliable" when an interval is withheld."""
+        if self.precision is None:
             return "unreliable"
         return "exact" if self.ess is None else "reliable"
 
     @property
     def precision(self) -> float | None:
-        """The furthest that any target's interval reaches from its value; None when one is withheld."""
-        return finite(self._estimates.precision)
+        """The furthest that any target's interval reaches from its value; None when one is withheld.
+
+        With no targets, it is that of log10 P(evidence).
+        """
+        return finite(precision_of(self._estimates, self.log10_evidence))
 
     @property
     def marginals(self) -> dict[str, dict[str, Estimate]]:
@@ -136,6 +138,8 @@ class Answer(Result):
             blocks.append(self._table())
         if self._question.given and self.log10_evidence and self.log10_evidence.value is not None:
             blocks.append(Text(evidence_text(self.log10_evidence)))
+        if not self._places and self.log10_evidence is None:
+            blocks.append(Text("There are no targets, and this method gives no P(evidence). Use another.", "note"))
         if self.reason and self.ess is not None:
             blocks.append(Text(self.reason, "note"))
         if self._tells_why:

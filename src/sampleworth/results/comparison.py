@@ -12,7 +12,7 @@ from sampleworth.render.digits import MISSING, count, duration, percent, support
 from sampleworth.render.view import Table, Text, View
 from sampleworth.results.answer import Answer, interval_heading, question_title
 from sampleworth.results.doubt import Doubt, doubt_blocks
-from sampleworth.results.estimate import interval_text
+from sampleworth.results.estimate import Estimate, interval_text
 from sampleworth.results.result import Result
 from sampleworth.results.spending import spending_blocks
 
@@ -55,8 +55,11 @@ class Comparison(Result):
             for state in (variable.states[:1] if len(variable.states) == 2 else variable.states)
         ]
         blocks: list[Text | Table] = []
-        if 0 < len(shown) <= _MOST_TABLES:
-            blocks += [self._state_table(name, state) for name, state in shown]
+        if len(shown) <= _MOST_TABLES:
+            answers = self.answers.values()
+            blocks += [
+                self._table(f"{name}={state}", [answer[name][state] for answer in answers]) for name, state in shown
+            ] or [self._table("log10 P(evidence)", [answer.log10_evidence or Estimate(None) for answer in answers])]
             blocks.append(
                 Text("ESS is the effective sample size: what the draws are worth in independent ones.", "note")
             )
@@ -70,16 +73,16 @@ class Comparison(Result):
                 blocks += spending_blocks(answer.why, f"Where did the {method} draws go?")
         return View(question_title(self._question), blocks)
 
-    def _state_table(self, name: str, state: str) -> Table:
-        truth = self.answers["exact"][name][state].value if "exact" in self.answers else None
+    def _table(self, title: str, estimates: list[Estimate]) -> Table:
+        """One number, as each of the answers has it."""
+        truth = estimates[0].value if "exact" in self.answers else None
         rows = []
-        for method, answer in self.answers.items():
-            estimate = answer[name][state]
+        for (method, answer), estimate in zip(self.answers.items(), estimates, strict=True):
             miss = None if truth is None or estimate.value is None or not answer.draws else abs(estimate.value - truth)
             cells = [supported(estimate.value, estimate.error), interval_text(estimate), supported(miss, None)]
             rows.append([method, count(answer.ess), *cells, *_spent(answer)])
         columns = ["method", "ESS", "estimate", self._interval_heading(), "real error", "draws", "time"]
-        return Table(columns, rows, title=f"{name}={state}")
+        return Table(columns, rows, title=title)
 
     def _overall_table(self) -> Table:
         truth = self.answers["exact"]._estimates.value if "exact" in self.answers else None
@@ -88,7 +91,7 @@ class Comparison(Result):
             own, stated = answer._estimates, ~np.isnan(answer._estimates.low)
             widest = "withheld" if answer.precision is None else f"±{supported(answer.precision, None)}"
             miss = covered = MISSING
-            if truth is not None and truth.size and answer.draws:
+            if truth is not None and answer.draws:
                 miss = supported(float(np.abs(own.value - truth).max()), None)
                 inside = (own.low - 1e-12 <= truth) & (truth <= own.high + 1e-12)
                 covered = percent(round(float(inside[stated].mean()), 2)) if stated.any() else MISSING

@@ -88,3 +88,11 @@ class Estimates:
         """The estimates at these positions."""
         columns = (getattr(self, field.name)[start:end].tolist() for field in fields(self))
         return [Estimate(*map(finite, numbers)) for numbers in zip(*columns, strict=True)]
+
+
+def precision_of(marginals: Estimates, log10_evidence: Estimate | None) -> float:
+    """The furthest that a target's interval reaches from its value; with no targets, that of log10 P(evidence)."""
+    if marginals.value.size or log10_evidence is None:
+        return marginals.precision
+    value, low, high = log10_evidence.value, log10_evidence.low, log10_evidence.high
+    return math.inf if value is None or low is None or high is None else max(high - value, value - low)

@@ -70,7 +70,7 @@ def positive(name: str, value: object, below: float = math.inf) -> float:
 
 def whole(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> int:
     """An option that must be a whole number in a range. 1e6 counts as one."""
-    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    is_whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     if is_whole and not isinstance(value, bool):
         number = int(value)  # type: ignore[call-overload]
         if least <= number <= most:

@@ -4,12 +4,11 @@ A sampler is built from a `Problem`, is never changed afterwards, and can be pic
 thread and never reads the clock, so a run is fixed by its seed and its number of draws.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Protocol, Self, TypeVar
 
 from sampleworth.results.doubt import Doubt
-from sampleworth.results.estimate import Estimate, Estimates
+from sampleworth.results.estimate import Estimate, Estimates, precision_of
 from sampleworth.results.spending import Spending
 
 
@@ -25,13 +24,8 @@ class Summary:
 
     @property
     def precision(self) -> float:
-        """The furthest that a target's interval reaches from its value; with no targets, that of log10 P(evidence)."""
-        evidence = self.log10_evidence
-        if self.marginals.value.size or evidence is None:
-            return self.marginals.precision
-        if evidence.value is None or evidence.low is None or evidence.high is None:
-            return math.inf
-        return max(evidence.high - evidence.value, evidence.value - evidence.low)
+        """What a goal of `precision` is measured against; infinite when an interval is withheld."""
+        return precision_of(self.marginals, self.log10_evidence)
 
 
 class Addable(Protocol):
