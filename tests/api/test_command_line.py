@@ -45,6 +45,7 @@ def test_an_unreliable_answer_ends_with_3_but_a_comparison_with_0(cli):
         (["burglary", "-g", "Alarm=ture"], "Did you mean 'true'"),
         (["burglary", "-g", "Alarm=true", "-g", "alarm=false"], "twice"),
         (["burglary", "-g", "Alarm=true:x,false:1"], "STATE:0.2"),
+        (["burglary", "-g", "JohnCalls=true", "MaryCalls=true"], "Put --given before each"),
         (["burglary", "--draws", "1,5"], "not a whole number"),
         (["asia", "-g", "either=no", "-g", "tub=yes"], "cannot be true together"),
         (["asia", "--method", "exact", "--memory", "8B"], "memory"),
@@ -54,6 +55,23 @@ def test_a_refusal_is_short_and_ends_with_2(words, message, cli):
     outcome = cli("query", *words, "--json")
     assert (outcome.exit_code, outcome.stdout) == (2, "")
     assert message in outcome.stderr
+
+
+def test_an_unknown_command_is_refused_with_the_nearest(cli):
+    outcome = cli("querry", "burglary")
+    assert outcome.exit_code == 2
+    assert "Did you mean 'query'" in outcome.stderr
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_spelt_out(tmp_path):
+    sw.save(sw.Network([sw.Variable("雨", ["a", "b"], [0.5, 0.5])]), tmp_path / "rain.xmlbif")
+    run = subprocess.run(
+        [sys.executable, "-m", "sampleworth", "query", tmp_path / "rain.xmlbif"],
+        capture_output=True,
+        env={**os.environ, "PYTHONIOENCODING": "cp1252"},
+    )
+    assert run.returncode == 0
+    assert rb"P(\u96e8)" in run.stdout
 
 
 def test_why_tells_where_the_draws_went(cli):

@@ -20,6 +20,13 @@ def parse_interventions(network: "Network", words: Iterable[str]) -> dict[str, s
     return {variable.name: text for variable, text in _pairs(network, "--do", words)}
 
 
+def refuse_stray_findings(network: "Network", targets: Iterable[str]) -> None:
+    """In `--given A=x B=y` the second finding is read as a target, and "Did you mean 'B'?" would lose it."""
+    for word in targets:
+        if word not in network and word.partition("=")[0] in network:
+            raise SampleworthError(f"{word!r} is a finding, not a target. Put --given before each finding.")
+
+
 def _pairs(network: "Network", option: str, words: Iterable[str]) -> list[tuple["Variable", str]]:
     pairs: dict[str, tuple[Variable, str]] = {}
     for word in words:

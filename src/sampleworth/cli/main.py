@@ -1,11 +1,13 @@
 """The `sampleworth` program: finds the command, and turns refusals into short messages."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
 
-from sampleworth.errors import SampleworthError
+from sampleworth.errors import SampleworthError, suggest
 from sampleworth.render.terminal import printable
 
 REFUSED, INTERRUPTED = 2, 130
@@ -27,7 +29,15 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"sampleworth.cli.{cmd_name}").command
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            raise SampleworthError(f"There is no command {args[0]!r}. {suggest(args[0], _COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # A name that the terminal's encoding lacks is spelt out, as it already is on standard error.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         ctx.meta["arguments"] = list(args)
         return super().parse_args(ctx, args)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sampleworth.cli.findings import parse_findings, parse_interventions
+from sampleworth.cli.findings import parse_findings, parse_interventions, refuse_stray_findings
 from sampleworth.errors import SampleworthError, suggest
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ def evidence_options(function: Command) -> Command:
     def run(
         *, network: "Network", given: tuple[str, ...], evidence: str | None, do: tuple[str, ...], **rest: Any
     ) -> Any:
+        refuse_stray_findings(network, rest.get("targets", ()))
         findings = parse_findings(network, given)
         if evidence is not None:
             from sampleworth.api.files import load_evidence
