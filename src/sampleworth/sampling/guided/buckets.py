@@ -29,13 +29,16 @@ class Buckets:
     parts: dict[int, list[Part]]
     scopes: list[tuple[int, ...]]
     entries: int  # of all messages
-    largest: int  # entries of one message
+    largest: int  # entries of the product of one part's tables
     work: int  # table look-ups in one pass
     splits: int  # parts beyond one to a bucket
 
 
-def partition(factors: Factors, order: Sequence[int], cap: float) -> Buckets:
-    """Eliminate in this order, with messages of at most `cap` entries unless one table alone makes a larger one."""
+def partition(factors: Factors, order: Sequence[int], cap: float, most: float = math.inf) -> Buckets:
+    """Eliminate in this order, with messages of at most `cap` entries and products of at most `most`.
+
+    One table alone may make a larger one.
+    """
     sizes, scopes = factors.sizes.tolist(), list(factors.scopes)
     place = {variable: position for position, variable in enumerate(order)}
     held: dict[int, list[int]] = {variable: [] for variable in order}
@@ -45,14 +48,14 @@ def partition(factors: Factors, order: Sequence[int], cap: float) -> Buckets:
     entries = largest = work = 0
     for variable, tables in held.items():
         parts[variable] = []
-        for inputs, members in _groups(tables, scopes, sizes, cap * sizes[variable]):
+        for inputs, members in _groups(tables, scopes, sizes, min(cap * sizes[variable], most)):
             scope = tuple(sorted(members - {variable}, key=place.__getitem__, reverse=True))
             parts[variable].append(Part(inputs, len(scopes)))
             if scope:
                 held[scope[-1]].append(len(scopes))
             scopes.append(scope)
             size = math.prod([sizes[member] for member in scope])
-            entries, largest = entries + size, max(largest, size)
+            entries, largest = entries + size, max(largest, size * sizes[variable])
             work += size * sizes[variable] * (len(inputs) + 2)
     return Buckets(parts, scopes, entries, largest, work, len(scopes) - len(factors.scopes) - len(order))
 

@@ -82,4 +82,5 @@ def course_of(proposal: Proposal, slot_of: Ints | None = None) -> Course:
 
 def step_work(layout: Layout) -> Ints:
     """What each step costs a particle, in table look-ups or their like."""
-    return layout.size * (np.diff(layout.input_start[layout.part_start]) + 4) + 4
+    tables: Ints = np.diff(layout.input_start[layout.part_start])
+    return layout.size * (tables + 4) + 4

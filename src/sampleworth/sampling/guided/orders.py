@@ -9,8 +9,11 @@ from sampleworth.sampling.guided.buckets import Buckets, partition
 from sampleworth.sampling.guided.factors import Factors
 from sampleworth.sampling.guided.proposal import ACTIVITY
 
-# One message is one uninterrupted piece of work, and the kernels index it with 32 bits.
-_LARGEST_MESSAGE = 1 << 26
+# A part's product is swept in one uninterrupted piece of work, and the kernels index its tables with 32 bits.
+_LARGEST_PRODUCT = 1 << 28
+# Orders are compared with only hopeless messages split, which keeps that quick however wide the network is.
+_HOPELESS = 2.0**48
+_HASTY_MESSAGE = 256
 _ORDERS_PER_SEARCH = 4
 
 
@@ -20,7 +23,7 @@ class Orders:
     def __init__(self, factors: Factors) -> None:
         self.factors = factors
         self._scopes = [factors.scopes[table] for table in factors.informative]
-        self._whole = [partition(factors, elimination_order(self._scopes, factors.sizes, weighted=True), math.inf)]
+        self._whole = [partition(factors, elimination_order(self._scopes, factors.sizes, weighted=True), _HOPELESS)]
 
     @property
     def narrowest(self) -> list[int]:
@@ -38,23 +41,27 @@ class Orders:
             if attempt:
                 budget.checkpoint(ACTIVITY)
                 order = annealed_order(self._scopes, self.factors.sizes, budget, effort=effort, seed=len(self._whole))
-                self._whole.append(partition(self.factors, order, math.inf))
+                self._whole.append(partition(self.factors, order, _HOPELESS))
             best = self._whole[self.narrowest[0]]
-            if best.entries <= entries and best.largest <= _LARGEST_MESSAGE:
+            if not best.splits and best.entries <= entries and best.largest <= _LARGEST_PRODUCT:
                 return best
         return None
+
+    def hasty(self) -> Buckets:
+        """Buckets with small messages, found without any search."""
+        return partition(self.factors, list(self._whole[self.narrowest[0]].parts), _HASTY_MESSAGE, _LARGEST_PRODUCT)
 
     def within(self, order: int, entries: int, budget: Budget) -> Buckets:
         """The buckets with the largest messages that stay within `entries` in all, by bisection."""
         variables = list(self._whole[order].parts)
-        high = math.log2(min(max(entries, 1), _LARGEST_MESSAGE))
+        high = math.log2(min(max(entries, 1), _LARGEST_PRODUCT))
         low, best = max(high - math.log2(len(variables)), 0.0), None
         while high - low > 0.6:
             budget.checkpoint(ACTIVITY)
             middle = (low + high) / 2
-            buckets = partition(self.factors, variables, 2**middle)
+            buckets = partition(self.factors, variables, 2**middle, _LARGEST_PRODUCT)
             if buckets.entries <= entries:
                 low, best = middle, buckets
             else:
                 high = middle
-        return best or partition(self.factors, variables, 2**low)
+        return best or partition(self.factors, variables, 2**low, _LARGEST_PRODUCT)

@@ -42,7 +42,7 @@ def draw_core(
     epoch = np.empty(layout.core, np.int64)  # the resamplings that a step's states have been through
     for lane in range(count):
         log_weights[lane] = 0.0
-    log_mean, resamplings = 0.0, np.int64(0)
+    log_mean, resamplings = 0.0, int(np.int64(0))  # a literal 0 would compile `_trace` twice
 
     for step in range(layout.core):
         _conditional(layout, entries, step, states, count, rows, cells, peak, total)

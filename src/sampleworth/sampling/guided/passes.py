@@ -123,7 +123,7 @@ def _blocks(layout: Layout, part: int) -> tuple[Any, Ints, Floats]:
     message = layout.message[part]
     first = end = layout.axis_start[message]
     count = 1
-    while end < layout.axis_start[message + 1] and (count < 16 or count * layout.size[layout.axis_step[end]] <= _BLOCK):
+    while end < layout.axis_start[message + 1] and (count < 8 or count * layout.size[layout.axis_step[end]] <= _BLOCK):
         count *= layout.size[layout.axis_step[end]]
         end += 1
     inputs = layout.input_start[part + 1] - layout.input_start[part]

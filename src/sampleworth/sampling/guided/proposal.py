@@ -1,8 +1,8 @@
 """Fill in the messages of one layout, by weighted mini-buckets with moment matching (Liu and Ihler, 2011).
 
-The messages of a split bucket multiply to at least the true message (Hölder's inequality), so no particle's weight can
-pass 1. Passes run back and forth to tighten that bound. It is convex in what they adjust, so they cannot settle on one
-mode of the posterior and shut out the others, as loopy propagation does.
+The messages of a split bucket multiply to at least the true message (Hölder's inequality), so the particles' weights
+are bounded. Passes run back and forth to tighten that bound. It is convex in what they adjust, so they cannot settle on
+one mode of the posterior and shut out the others, as loopy propagation does.
 """
 
 from collections.abc import Callable

@@ -97,7 +97,7 @@ class Guided:
 
 
 def build(problem: Problem, budget: Budget, seed: int) -> Guided:
-    """Raises a bare `ImpossibleEvidence` where that is proved, and `TooExpensive` if time runs out first."""
+    """Raises a bare `ImpossibleEvidence` where that is proved. Short of time or memory, it builds a poorer sampler."""
     factors = factors_of(problem)
     choice = choose(factors, budget, seed)
     targets = np.array(problem.targets, dtype=np.int64)

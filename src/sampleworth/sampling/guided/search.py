@@ -22,13 +22,14 @@ from sampleworth.sampling.guided.tally import Pool
 from sampleworth.sampling.streams import stream
 
 # Sizes count the entries of one proposal's messages.
-_HASTY_SIZE, _FIRST_SIZE, _GROWTH = 1 << 14, 1 << 17, 8
+_FIRST_SIZE, _GROWTH = 1 << 17, 8
 # Two proposals of 8 bytes an entry, and 4 for the beliefs of the one being fitted.
 _BYTES_PER_ENTRY = 20
 # Fitting two proposals takes about this many passes. An exact one takes a single pass, so it may be this much larger.
 _PASSES = 40
 _FIRST_EXACT_SIZE = 1 << 23  # costs less than the search for orders that it saves
 _LOOKUPS_PER_SECOND = 1e9
+_TRIFLING_WORK = 1e8  # is finished whatever the clock says, as a hasty proposal would take as long
 _EFFORT = 0.03  # in seconds of counted search, for each order at the first size
 _BUILDING_SHARE = 0.6  # of the time left
 # Up to this size four orders are fitted, and the best two kept.
@@ -64,8 +65,8 @@ def choose(factors: Factors, budget: Budget, seed: int) -> Choice:
         while True:
             exact_size = min(max(_PASSES * size, _FIRST_EXACT_SIZE), budget.memory // 8)
             if exact := orders.unsplit(exact_size, _EFFORT * math.sqrt(size / _FIRST_SIZE), hurried):
-                allowance, choice, held = hurried if held else patient, None, {}
-                return Choice((fit(factors, exact, allowance),))
+                choice, held = None, {}
+                return Choice((fit(factors, exact, patient if exact.work < _TRIFLING_WORK else hurried),))
             entrants = [*held, *(order for order in orders.narrowest if order not in held)]
             held = {}
             _contest(held, orders, entrants[: 4 if size <= _LARGEST_CONTEST else 2], size, hurried)
@@ -86,8 +87,7 @@ def choose(factors: Factors, budget: Budget, seed: int) -> Choice:
         if choice is None and held:
             choice = _piloted(held, patient, seed)
         elif choice is None:
-            hasty = orders.within(orders.narrowest[0], min(_HASTY_SIZE, most), patient)
-            choice = Choice((fit(factors, hasty, patient, rounds=3),))
+            choice = Choice((fit(factors, orders.hasty(), patient, rounds=2),))
         return replace(choice, limit="seconds")
 
 

@@ -21,7 +21,7 @@ _MOST_DISTANCE = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """Estimates for the pools' states, and for the log10 of their mean weight. A doubt means that all are withheld."""
+    """Estimates for the pools' states and for their mean weight, a probability. With a doubt, all are withheld."""
 
     shares: Estimates
     log10_mean: Estimate
@@ -37,7 +37,7 @@ def judge(pools: tuple[Pool, ...], level: float, remedy: str, *, settled: bool =
             f"All {pool.draws:,} particles ran into a dead end, so the evidence may be impossible. {remedy}",
         )
         return Judgement(Estimates.unknown(pool.linear.size - 2), Estimate(None), doubt)
-    value, log10_mean = pool.shares, pool.log_mean / math.log(10)
+    value, log10_mean = pool.shares, min(pool.log_mean / math.log(10), 0.0)
     if found := _too_few(pool, remedy) or _disagreement(pools, remedy) or _unsettled(settled):
         return Judgement(withheld(value), Estimate(log10_mean), found)
 
@@ -49,14 +49,15 @@ def judge(pools: tuple[Pool, ...], level: float, remedy: str, *, settled: bool =
     # a state may have any probability there.
     unseen, t = 1 / pool.founders, float(-stdtrit(pool.freedom, (1 - level) / 2))
     cautious = (value + unseen) / (1 + 2 * unseen)
-    ess = cautious * (1 - cautious) / (variance + unseen**2)
-    low, high = score_interval(value, variance, cautious * (1 - cautious) / (variance + 1e-300), t)
+    of_one_draw, squared_error = cautious * (1 - cautious), variance + unseen**2
+    low, high = score_interval(value, variance, of_one_draw / (variance + 1e-300), t)
     missed = t * t / (pool.founders + t * t)
     low = np.maximum(value - np.hypot(value - low, missed * value), 0.0)
     high = np.minimum(value + np.hypot(high - value, missed * (1 - value)), 1.0)
-    shares = Estimates(value, low, high, np.sqrt(variance + unseen**2), ess)
+    shares = Estimates(value, low, high, np.sqrt(squared_error), of_one_draw / squared_error)
     error = math.sqrt(log_variance + unseen**2) / math.log(10)
-    return Judgement(shares, Estimate(log10_mean, log10_mean - t * error, log10_mean + t * error, error), None)
+    evidence = Estimate(log10_mean, log10_mean - t * error, min(log10_mean + t * error, 0.0), error)
+    return Judgement(shares, evidence, None)
 
 
 def _widened(variance: Floats | float, difference: Floats | float) -> Floats:
