@@ -354,3 +354,34 @@ def test_numbers_with_little_or_no_header(save, content, columns, first):
     with open_table(save(content)) as table:
         assert table.columns == columns
         assert table.query("FROM data", {"x": Number(columns[0])})[0] == (first,)
+
+
+def workbook(path, rows):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.create_sheet("Other", 0).append(["#REF!"])
+    for row in rows:
+        book["Sheet"].append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "=B2/2"])
+def test_a_workbook_s_cell_without_a_value_is_not_empty(tmp_path, cell):
+    file = workbook(tmp_path / "book.xlsx", [[], [None, "arm", "x"], [None, "A", 1], [None, "B", cell]])
+    assert read(file, {"arm": Text("arm"), "x": Text("x")}) == [("A", "1"), ("B", cell)]
+    with pytest.raises(sw.FormatError, match=f"sheet 'Sheet', row 4: x is '{cell}'"):
+        read(file)
+
+
+def test_a_workbook_s_missing_values_and_totals(tmp_path):
+    file = workbook(tmp_path / "book.xlsx", [["arm", "x"], ["A", "#N/A"], ["B", 2], ["Total", "=SUM(B2:B3)"]])
+    assert read(file) == [("A", None), ("B", 2)]
+    assert read(workbook(file, [["x"], [1], ["=A2"]]), {"x": Text("x")}) == [("1",), ("=A2",)]
+
+
+def test_a_spreadsheet_s_error_in_a_lone_column_is_no_comment(save):
+    assert read(save("x\n1\n#N/A\n#note\n2\n"), {"x": Number("x")}) == [(1,), (None,), (2,)]
+    with pytest.raises(sw.FormatError, match="line 3: x is '#DIV/0!'"):
+        read(save("x\n1\n#DIV/0!\n2\n"), {"x": Number("x")})

@@ -1,5 +1,6 @@
 """Find the table among a file's first rows: below titles, export details and comments."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from sampleworth.tables.numbers import is_numeral
 Row = Sequence[str]
 FIRST_ROWS = 200  # that are neither blank nor comments
 _LOWER_ROWS = 30
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NA|[A-Z/0]+[!?])")
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ def filled(row: Row) -> int:
 
 
 def is_comment(row: Row, width: int) -> bool:
-    """A line that starts with # and has as many cells as the header is data, like "#1042,A,3"."""
-    if not row or not row[0].startswith(("#", "```")):
+    """A line that starts with # and has as many cells as the header is data, like "#1042,A,3". So is "#DIV/0!"."""
+    if not row or not row[0].startswith(("#", "```")) or _SPREADSHEET_ERROR.fullmatch(row[0]):
         return False
     return len(row) != width or (filled(row) == 1 and (width == 1 or row[0][:2] in ("# ", "##", "#")))
 

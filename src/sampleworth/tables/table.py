@@ -5,7 +5,6 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -19,7 +18,6 @@ from sampleworth.runtime.budget import whole
 from sampleworth.tables.cells import STOP, UNTIDY, Cells
 from sampleworth.tables.coding import coded_columns
 from sampleworth.tables.database import Connection, connect, first_line, identifier, interruptible
-from sampleworth.tables.dates import day_label
 from sampleworth.tables.fields import Field
 from sampleworth.tables.files import open_file
 from sampleworth.tables.frames import open_frame
@@ -104,10 +102,6 @@ class Table:
     def kinds(self, names: Sequence[object]) -> list[Literal["number", "date", "text"]]:
         """The same for many columns, with one look at the table."""
         return self._retrying(lambda: self._cells.kinds([self._place(name) for name in names]))
-
-    def day_label(self, column: str, day: date) -> str:
-        """A day of this column as it should be shown."""
-        return day_label(day)
 
     def query(self, sql: str, fields: Mapping[str, Field], parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         """Run SQL over `data`, which has one column for each of `fields` and keeps the table's order."""

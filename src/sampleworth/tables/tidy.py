@@ -47,9 +47,9 @@ def keeps_blank_rows(columns: Sequence[str], hints: Hints) -> bool:
 
 
 def is_totals(row: Row) -> bool:
-    """Whether a row starts with a word for "total", and holds a number or nothing else."""
+    """Whether a row starts with a word for "total", and holds a number, a formula or nothing else."""
     label, *rest = [cell for cell in row if cell.strip()] or [""]
-    return fold(label).rstrip(":") in _TOTALS and (not rest or any(map(is_numeral, rest)))
+    return fold(label).rstrip(":") in _TOTALS and (not rest or any(is_numeral(cell) or cell[0] == "=" for cell in rest))
 
 
 def data_rows(

@@ -3,6 +3,7 @@
 import math
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -15,6 +16,7 @@ from sampleworth.network.names import fold
 from sampleworth.tables.layout import Layout, Row, find_layout
 from sampleworth.tables.source import Hints, Source, markless
 from sampleworth.tables.tidy import Placed, column_names, data_rows, keeps_blank_rows, write_copy
+from sampleworth.tables.valueless import cell_place, valueless_cells
 
 SHEET = "sheet"
 MOST_UNPACKED = 2 << 30
@@ -66,15 +68,31 @@ def _sheets(name: str, file: Path, hints: Hints) -> list[_Sheet]:
         with file.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         for title in _titles(name, book, hints.sheet):
-            cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            cells = _cells(book, file, title)
             rows = [_texts(row) for row in cells[:1000]]
             if layout := find_layout(rows, hints.expect):
                 sheets.append(_Sheet(title, cells, layout, column_names(name, layout, rows)))
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, SyntaxError, ValueError) as error:
         raise FormatError(f"{name} cannot be read as a workbook: {error}. Save it again, as .xlsx or CSV.") from None
     if not sheets:
         raise FormatError(f"{name} is empty. Give a table with a header and rows.")
     return sheets
+
+
+def _cells(book: CalamineWorkbook, file: Path, title: str) -> Sequence[Sequence[object]]:
+    """A sheet as a rectangle, in which a cell without a value holds the text that says why."""
+    cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+    if valueless := list(valueless_cells(file, title)):
+        height = max(len(cells), 1 + max(row for row, _, _ in valueless))
+        width = max(len(cells[0]) if cells else 0, 1 + max(column for _, column, _ in valueless))
+        if height * width > MOST_CELLS:
+            raise ValueError(f"the sheet {title!r} is over the limit of {MOST_CELLS:,} cells")
+        cells += [[] for _ in range(height - len(cells))]
+        for own in cells:
+            own += [""] * (width - len(own))
+        for row, column, text in valueless:
+            cells[row][column] = text
+    return cells
 
 
 def _titles(name: str, book: CalamineWorkbook, wanted: str | Sequence[str] | None) -> list[str]:
@@ -98,12 +116,12 @@ def _check_size(name: str, file: Path) -> None:
             raise FormatError(f"{name} unpacks to over the limit of 2 GB. Save the table as CSV or Parquet.")
         for member in archive.namelist():
             with archive.open(member) as stream:
-                corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', stream.read(4096))
+                corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3}[1-9]\d{0,6})"', stream.read(4096))
             if corner:
-                columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(corner[1])))
-                if columns * int(corner[2]) > MOST_CELLS:
+                row, column = cell_place(corner[1].decode())
+                if (row + 1) * (column + 1) > MOST_CELLS:
                     raise FormatError(
-                        f"{name} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, over the limit of "
+                        f"{name} has a sheet that reaches cell {corner[1].decode()}, over the limit of "
                         f"{MOST_CELLS:,} cells. Delete the unused rows and columns, or save the table as CSV."
                     )
 

@@ -46,7 +46,7 @@ def entries_of(table: Table, layout: Layout, control: object, split: Any) -> tup
     weights = split_of(split, arms.names)
     usable, shared = _usable(cells, arms, layout)
     levels = [levels_of(by, texts.tolist(), cells.rows) for by, texts in zip(layout.by, cells.segments, strict=True)]
-    groups = list(groups_of(table, layout, cells, arms, levels, usable))
+    groups = list(groups_of(layout, cells, arms, levels, usable))
     rates = [
         is_rate(statistics, metric, layout) for statistics, metric in zip(cells.statistics, layout.metrics, strict=True)
     ]

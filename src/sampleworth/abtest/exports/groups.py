@@ -13,7 +13,7 @@ from sampleworth.abtest.exports.segments import Levels
 from sampleworth.abtest.sample import MOST_ARMS
 from sampleworth.errors import SampleworthError, TooExpensive
 from sampleworth.runtime.arrays import Flags, Floats, Ints
-from sampleworth.tables.table import Table
+from sampleworth.tables.dates import day_label
 
 _MOST_COMPARISONS = 100_000
 
@@ -50,15 +50,13 @@ class Group:
         )
 
 
-def groups_of(
-    table: Table, layout: Layout, cells: Cells, arms: Arms, levels: Sequence[Levels], usable: Flags
-) -> Iterator[Group]:
+def groups_of(layout: Layout, cells: Cells, arms: Arms, levels: Sequence[Levels], usable: Flags) -> Iterator[Group]:
     """Each segment's group, in the natural order of the segments' values."""
     kept = np.flatnonzero(usable)
     times, time = (
         np.unique(cells.time[kept], return_inverse=True) if cells.time is not None else (np.zeros(0), 0 * kept)
     )
-    labels = [_time_label(table, layout, moment) for moment in times]
+    labels = [_time_label(moment) for moment in times]
     codes = np.array([level.of_cell[kept] for level in levels] or [0 * kept])
     order = np.lexsort(codes[::-1])
     starts = np.flatnonzero(np.diff(codes[:, order], axis=1).any(axis=0)) + 1
@@ -87,7 +85,7 @@ def groups_of(
         )
 
 
-def _time_label(table: Table, layout: Layout, moment: Any) -> str | float:
+def _time_label(moment: Any) -> str | float:
     if isinstance(moment, np.datetime64):
-        return table.day_label(layout.date or "", moment.astype("datetime64[D]").item())
+        return day_label(moment.astype("datetime64[D]").item())
     return float(moment)
