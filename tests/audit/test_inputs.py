@@ -114,3 +114,34 @@ def test_a_pickled_or_cut_npy_is_refused(tmp_path):
     for file in tmp_path.iterdir():
         with pytest.raises(sw.FormatError, match="damaged, or holds Python objects"):
             sw.audit(weights=file)
+
+
+def slow_walk(random, *shape):
+    """Standard normal, with a correlation of 0.9 along the first axis."""
+    steps = random.normal(size=shape)
+    for at in range(1, len(steps)):
+        steps[at] = 0.9 * steps[at - 1] + 0.19**0.5 * steps[at]
+    return steps
+
+
+def test_a_reweighted_chain_gets_no_interval_as_if_it_were_independent():
+    random = np.random.default_rng(3)
+    x = slow_walk(random, 4000)
+    result = sw.audit({".chain": np.ones(4000), "x": x, ".log_weight": 0.3 * x})
+    assert (result.verdict, result.estimate.low) == ("unreliable", None)
+    assert [doubt.code for doubt in result.doubts] == ["audit-correlated-draws"]
+    x = np.sort(random.normal(size=4000))
+    assert sw.audit(log_weights=0.3 * x, values=x).verdict == "unreliable"
+    random.shuffle(x)
+    assert sw.audit(log_weights=0.3 * x, values=x).doubts == ()
+
+
+def test_chains_with_their_axes_swapped_are_refused():
+    random = np.random.default_rng(2)
+    steps = slow_walk(random, 2000, 32)
+    with pytest.raises(sw.SampleworthError, match=r"shaped \(draw, chain\)"):
+        sw.audit(chains=steps)
+    # The ESS of this process is 64,000 × 0.1 / 1.9, and its estimate has a relative error of about 6%.
+    assert sw.audit(chains=steps.swapaxes(0, 1)).ess == pytest.approx(64_000 / 19, rel=0.25)
+    many_short = {"x": random.normal(size=(2000, 32)), "rare": random.random((2000, 32)) < 1e-4}
+    assert sw.audit(chains=many_short | {"same": np.full((2000, 32), 0.1)}).chains == 2000

@@ -57,8 +57,9 @@ def audit_weights(log_weights: Floats, values: Mapping[str, Floats], level: floa
     means |= {name: replace(means[name], pareto_k=None) for name in bounded}
     tails |= {repr(name): (mean.pareto_k, mean.freedom) for name, mean in means.items()}
     heavy = {name: k for name, (k, freedom) in tails.items() if k and k > limit and freedom < _AMPLE_FREEDOM}
-    found += _heavy_tails(heavy, limit)
-    sound = health.ess >= _LEAST_WEIGHT_ESS and "the weights" not in heavy
+    correlated = [repr(name) for name, mean in means.items() if mean.correlated]
+    found += _heavy_tails(heavy, limit) + _correlated_draws(correlated)
+    sound = health.ess >= _LEAST_WEIGHT_ESS and "the weights" not in heavy and not correlated
     quantities = {
         name: Quantity(
             _weighted_estimate(mean, name in bounded, health.ess, level)
@@ -224,6 +225,16 @@ def _heavy_tails(shapes: Mapping[str, float], limit: float) -> list[Doubt]:
         "variance may not exist, so no error can be given. Widen the proposal's tails, or ask for a bounded quantity."
     )
     return [Doubt("audit-heavy-tail", message)]
+
+
+def _correlated_draws(names: Sequence[str]) -> list[Doubt]:
+    if not names:
+        return []
+    message = (
+        f"Each draw resembles the one before in {_listed(names)}, and an error from weights holds only for independent "
+        "draws. If they come from a Markov chain, thin it. If they are independent and were only sorted, shuffle them."
+    )
+    return [Doubt("audit-correlated-draws", message)]
 
 
 def _is_indicator(values: Floats) -> bool:

@@ -52,6 +52,15 @@ def chain_health(chains: Floats) -> ChainHealth:
     )
 
 
+def neighbours_alike(deviations: Floats) -> bool:
+    """Whether neighbours along the first axis are correlated, both enough to matter and beyond chance.
+
+    A correlation of 0.05 adds a tenth to a mean's variance. Independent ones pass six standard errors once in 10^9.
+    """
+    products = (deviations[1:] * deviations[:-1]).sum(axis=tuple(range(1, deviations.ndim)))
+    return bool(products.sum() > max(0.05 * np.square(deviations).sum(), 6 * np.linalg.norm(products)))
+
+
 def _split(chains: Floats) -> Floats:
     half = chains.shape[1] // 2
     return np.concatenate([chains[:, :half], chains[:, -half:]])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sampleworth.diagnostics.chains import neighbours_alike
 from sampleworth.diagnostics.pareto import heavier_tail, pareto_k
 from sampleworth.runtime.arrays import Floats
 
@@ -29,7 +30,8 @@ class WeightHealth:
 class WeightedMean:
     """`ess` independent draws would give this error, which itself rests on about `freedom` draws.
 
-    `skew` is that of the mean's own distribution, and `pareto_k` the tail of the draws' contributions to it.
+    `skew` is that of the mean's own distribution, and `pareto_k` the tail of the draws' contributions to it. The
+    error holds only for independent draws, which `correlated` ones are not.
     """
 
     mean: float
@@ -38,6 +40,7 @@ class WeightedMean:
     freedom: float
     skew: float
     pareto_k: float | None
+    correlated: bool = False
 
 
 def shares_of(log_weights: Floats) -> Floats:
@@ -82,4 +85,5 @@ def weighted_mean(shares: Floats, values: Floats) -> WeightedMean:
         freedom=total * total / float(squares @ squares),
         skew=float(squares @ pulls) / total**1.5,
         pareto_k=heavier_tail(pulls),
+        correlated=neighbours_alike(pulls),
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from sampleworth.api.draws import columns
 from sampleworth.api.draws.arrays import is_npy, is_path, named, refuse_where
-from sampleworth.diagnostics.chains import FEWEST_DRAWS
+from sampleworth.diagnostics.chains import FEWEST_DRAWS, neighbours_alike
 from sampleworth.errors import FormatError, SampleworthError, suggest
 from sampleworth.results.doubt import Doubt
 from sampleworth.runtime.arrays import Floats, Ints
@@ -32,7 +32,7 @@ class Chains:
 
 
 def read_chains(source: Any, wanted: Sequence[str] | None, opener: Opener) -> Chains:
-    """Refuses chains that are too short, or hold a value that is not finite."""
+    """Refuses chains that are too short, have their axes swapped, or hold a value that is not finite."""
     parts = list(source) if isinstance(source, list | tuple) and source and all(map(_is_stored, source)) else [source]
     if not _is_stored(parts[0]):
         chains = _from_arrays(source, wanted)
@@ -58,7 +58,18 @@ def read_chains(source: Any, wanted: Sequence[str] | None, opener: Opener) -> Ch
         )
     for name, own in chains.quantities.items():
         refuse_where(~np.isfinite(own), own, "chains" if name == "value" else name, "Give finite numbers.")
+    if number > length and any(map(_follow_each_other, chains.quantities.values())):
+        raise SampleworthError(
+            f"Each of the {number:,} chains of {length:,} draws resembles the one before, so the array seems to be "
+            "shaped (draw, chain), as emcee's is. Give it as (chain, draw), with `array.swapaxes(0, 1)`."
+        )
     return chains
+
+
+def _follow_each_other(chains: Floats) -> bool:
+    scaled = chains / (np.abs(chains).max() or 1)
+    deviations = scaled - scaled[0]  # exactly zero where all chains agree, which their rounded mean might not give
+    return neighbours_alike(deviations - deviations.mean(axis=0))
 
 
 def _is_stored(source: object) -> bool:
