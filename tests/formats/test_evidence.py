@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import threading
 
 import pytest
 
@@ -84,3 +86,11 @@ def test_on_the_command_line(cli, tmp_path):
     (path := tmp_path / "calls.csv").write_text("JohnCalls,MaryCalls\nTRUE,TRUE\n")
     answer = json.loads(cli("query", "burglary", "Burglary", "--evidence", path, "--json").stdout)
     assert answer["marginals"]["Burglary"]["true"]["value"] == pytest.approx(BURGLARY)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_table_in_a_pipe_is_refused_without_waiting(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=("variable,state\nxray,yes\n",), daemon=True).start()
+    with pytest.raises(sw.FormatError, match="through a pipe"):
+        sw.load_evidence(pipe)

@@ -1,5 +1,6 @@
 """Findings from a table: one row for each finding, or a single case under a header of variables."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ _LIKELIHOOD = ("likelihood", "weight")
 
 def read_evidence_table(source: Source, network: Network | None) -> dict[str, Any]:
     """An empty cell is no finding; nor is NA or the like, unless the network has such a state."""
+    if not os.path.isfile(source.name):  # a pipe has been read already, and opening it again could wait for ever
+        raise source.error(None, "a table of findings cannot come through a pipe. Save it as a file, or send JSON.")
     names = network.variables if network else ()
     with open_table(source.name, expect=[*_VARIABLE, *_STATE, *_LIKELIHOOD, *names], cases=True) as table:
         variable, state, likelihood = (_column(table, words) for words in (_VARIABLE, _STATE, _LIKELIHOOD))
