@@ -57,7 +57,9 @@ def audit_weights(log_weights: Floats, values: Mapping[str, Floats], level: floa
     means |= {name: replace(means[name], pareto_k=None) for name in bounded}
     tails |= {repr(name): (mean.pareto_k, mean.freedom) for name, mean in means.items()}
     heavy = {name: k for name, (k, freedom) in tails.items() if k and k > limit and freedom < _AMPLE_FREEDOM}
-    correlated = [repr(name) for name, mean in means.items() if mean.correlated]
+    # Sorting makes neighbours alike too, but says nothing against the draws.
+    in_order = _is_sorted(shares[live]) or any(_is_sorted(values[name][live]) for name in means.keys() - bounded)
+    correlated = [repr(name) for name, mean in means.items() if mean.correlated and not in_order]
     found += _heavy_tails(heavy, limit) + _correlated_draws(correlated)
     sound = health.ess >= _LEAST_WEIGHT_ESS and "the weights" not in heavy and not correlated
     quantities = {
@@ -232,9 +234,14 @@ def _correlated_draws(names: Sequence[str]) -> list[Doubt]:
         return []
     message = (
         f"Each draw resembles the one before in {_listed(names)}, and an error from weights holds only for independent "
-        "draws. If they come from a Markov chain, thin it. If they are independent and were only sorted, shuffle them."
+        "draws. If they come from a Markov chain, thin it. If they are independent and were only grouped, shuffle them."
     )
     return [Doubt("audit-correlated-draws", message)]
+
+
+def _is_sorted(values: Floats) -> bool:
+    steps = np.diff(values)
+    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
 def _is_indicator(values: Floats) -> bool:
