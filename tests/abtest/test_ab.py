@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sampleworth as sw
@@ -21,6 +23,8 @@ GOOD = [(2, 15), (3, 14)]
         ({"A": (0.1, 5), "B": (1, 5)}, {}, "'A' has 0.1 successes"),
         ({"A": (1, 10**400), "B": (1, 5)}, {}, "whole number from 0"),
         ({"A": "15", "B": (1, 5)}, {}, r"Give \(successes, trials\)"),
+        (set(GOOD), {}, "Give each arm's"),
+        (GOOD, {"lower_is_better": "false"}, "Give True or False"),
         ({"A": (1, 5)}, {}, "only the arm 'A'"),
         ({"A": (1, 5), "a ": (1, 5)}, {}, "have one name"),
         ([(1, 5)] * 201, {}, "limit is 200"),
@@ -122,3 +126,15 @@ def test_the_command_loads_no_heavy_library():
         "sys.exit(' '.join({'numba', 'duckdb', 'matplotlib', 'scipy.stats'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_counts_as_pandas_and_databases_give_them():
+    counts = {"B": (3, 14), "A": (2, 15)}
+    assert sw.ab(pd.Series(counts)).to_dict() == sw.ab(counts).to_dict()
+    assert sw.ab(counts | {"A": (Decimal(2), Decimal("15.0"))}).to_dict() == sw.ab(counts).to_dict()
+
+
+def test_a_result_iterates_over_its_names():
+    test = sw.ab(GOOD)
+    assert (list(test), "B" in test, "C" in test) == (["A", "B"], True, False)
+    assert list(sw.ab(GOOD, method="all")) == ["exact", "montecarlo", "normal"]

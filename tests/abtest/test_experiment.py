@@ -227,3 +227,25 @@ def test_one_name_in_two_unicode_forms_or_number_formats():
     rows = {"arm": ["old", "cr\u00e8me", "old", "cre\u0300me"], "test": ["1", "1.0", "1.0", "1"], "x": [0, 1, 1, 1]}
     test = only(rows, metrics="x", by="test")
     assert (test.segment, [arm.n for arm in test.arms.values()]) == ({"test": 1}, [2, 2])
+
+
+def test_lower_is_better_by_metric(users):
+    def chances(**options):
+        tests = sw.experiment(users, arm="arm", metrics=["orders", "revenue"], **options).comparisons
+        return [test["new"].beats_control.value for test in tests]
+
+    orders, revenue = chances()
+    assert chances(lower_is_better={"orders": True, "revenue": False}) == pytest.approx([1 - orders, revenue])
+
+
+def test_a_cap_of_one_does_not_pass_a_count_off_as_a_rate(users):
+    rare = users.assign(orders=users.orders // 2)
+    test = only(rare, metrics="orders", cap=0.6)
+    assert f"orders is capped at 1, which changes {(rare.orders > 1).sum()} rows." in test.to_dict()["notes"]
+    capped = rare.orders[rare.arm == "new"].clip(upper=1)
+    assert_posterior(test["new"].posterior, capped.mean(), capped)
+
+
+def test_a_name_that_ends_in_old_is_the_default_control(users):
+    pages = users.assign(arm=users.arm.map({"control": "page_old", "new": "page_new"}))
+    assert only(pages, metrics="bought").control == "page_old"

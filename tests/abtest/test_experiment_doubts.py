@@ -154,3 +154,26 @@ def test_arms_of_absurdly_different_scales_are_refused():
 def test_a_loss_in_percent_is_refused_for_a_mean(tmp_path, cli):
     (path := tmp_path / "users.csv").write_text("arm,x\n" + "".join(map("{},{}\n".format, ARMS, VALUES)))
     assert "in its own units" in cli("experiment", path, "--arm", "arm", "--metric", "x", "--max-loss", "1%").stderr
+
+
+def test_running_totals_are_seen_through_segments_that_are_not_named():
+    days = [row // 4 + 1 for row in range(SIZE)]
+    sizes = [1000 if row % 4 < 2 else 10 for row in range(SIZE)]
+    running = {"x": days, "day": days, "n": [day * size for day, size in zip(days, sizes, strict=True)]}
+    with pytest.raises(sw.SampleworthError, match="n grows on 198 of 198 steps between dates"):
+        run(running, trials="n", date="day")
+    assert run(running | {"x": [1] * SIZE, "n": sizes}, trials="n", date="day").comparisons[0]["A"].n == 101_000
+
+
+def test_a_ratio_with_few_events_in_its_denominator():
+    # Four ones among 200 values: sqrt(0.02 * 0.98 / 199) / 0.02 = 0.496.
+    assert "error of 50% of itself" in doubts({"d": [1] * 8 + [0] * (SIZE - 8)}, metrics="x/d")["few-events"]
+    assert not doubts({"d": [1, 1, 0, 0] * (SIZE // 4)}, metrics="x/d")
+
+
+def test_running_totals_that_share_no_date():
+    totals = {"x": [1] * SIZE, "n": [9] * SIZE, "day": list(range(SIZE))}
+    with pytest.raises(sw.SampleworthError, match="No date has running totals for every arm"):
+        run(totals, trials="n", date="day", cumulative=True)
+    with pytest.raises(sw.SampleworthError, match="Give True or False"):
+        run(totals, trials="n", date="day", cumulative="false")

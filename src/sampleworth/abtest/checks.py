@@ -126,7 +126,5 @@ def lift_doubts(arms: Mapping[str, Arm]) -> list[Doubt]:
     lift = arms[second].lift
     if lift is None or lift.low is not None:
         return []
-    message = (
-        f"The value of the control, {control}, may be zero or less, so a lift has no meaning. Read the difference."
-    )
+    message = f"The value of {control} may be zero or less, so a lift over it has no meaning. Read the difference."
     return [Doubt("no-lift", message)]

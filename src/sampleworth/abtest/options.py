@@ -3,8 +3,11 @@
 import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any, cast
+
+import numpy as np
 
 from sampleworth.abtest.sample import MOST_ARMS, MOST_TRIALS, Settings
 from sampleworth.errors import SampleworthError, suggest
@@ -44,9 +47,16 @@ def settings_of(
         seed=whole("seed", seed, least=0),
         min_lift=None if min_lift is None else float(min_lift),
         max_loss=None if max_loss is None else positive("max_loss", max_loss, below=1e300),
-        lower_is_better=bool(lower_is_better),
-        plan=bool(plan),
+        lower_is_better=flag("lower_is_better", lower_is_better),
+        plan=flag("plan", plan),
     )
+
+
+def flag(option: str, value: object) -> bool:
+    """A switch. Text is refused, since "false" would count as true."""
+    if not (value is None or isinstance(value, Integral | np.bool_)):
+        raise SampleworthError(f"`{option}` is {value!r}. Give True or False.")
+    return bool(value)
 
 
 def folded(name: object) -> str:
@@ -65,9 +75,10 @@ def find_arm(option: str, name: object, names: Iterable[str]) -> str:
 
 def counts_of(arms: Any) -> dict[str, tuple[int, int]]:
     """Each arm's (successes, trials), from a mapping, or from a list whose arms are then called A, B, ..."""
-    if isinstance(arms, Mapping):
+    # A pandas Series is no Mapping, and iterating over it would lose its names.
+    if isinstance(arms, Mapping) or (getattr(arms, "ndim", None) == 1 and hasattr(arms, "items")):
         named = [(str(name), counts) for name, counts in arms.items()]
-    elif isinstance(arms, Iterable) and not isinstance(arms, str | bytes):
+    elif isinstance(arms, Iterable) and not isinstance(arms, str | bytes | set | frozenset):
         named = [(letter(place), counts) for place, counts in enumerate(arms)]
     else:
         raise SampleworthError("Give each arm's (successes, trials), as in {'A': (2, 15), 'B': (3, 14)}.")
@@ -126,7 +137,8 @@ def _prior(prior: Any) -> tuple[float, float]:
 
 
 def _pair(name: str, counts: Any) -> tuple[int, int]:
-    pair = _two(counts)
+    # Databases give their sums as decimals.
+    pair = [float(number) if isinstance(number, Decimal) else number for number in _two(counts)]
     if len(pair) != 2:
         raise SampleworthError(f"Arm {name!r} is {counts!r}. Give (successes, trials), as in (2, 15).")
     for what, number in zip(("successes", "trials"), pair, strict=True):

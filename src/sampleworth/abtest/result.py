@@ -1,6 +1,6 @@
 """The result of one A/B test, and of one test by every method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -67,6 +67,9 @@ class ABTest(Result):
     def __getitem__(self, arm: str) -> Arm:
         return self.arms[self._named(arm)]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arms)
+
     def quantiles(self, arm: str, shares: Sequence[float], *, of: str = "lift") -> list[float]:
         """Exact quantiles of an arm's "lift", "difference" or "posterior"."""
         checked = np.array([positive("shares", share, below=1) for share in np.ravel(shares).tolist()])
@@ -132,6 +135,9 @@ class ABMethods(Result):
 
     def __getitem__(self, method: str) -> ABTest:
         return self.answers[method]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.answers)
 
     def to_dict(self) -> dict[str, Any]:
         return {"answers": {method: test.to_dict() for method, test in self.answers.items()}}

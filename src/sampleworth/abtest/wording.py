@@ -48,7 +48,8 @@ def model_note(tests: Sequence["ABTest"]) -> str:
 def _standing(test: "ABTest", leader: str, challenger: str) -> str:
     beats, best = chance_words(test.arms[challenger].beats_control), chance_words(test.arms[leader].best)
     lower = " (lower is better)" if test._settings.lower_is_better else ""
-    sentence = f"{challenger} beats the control, {test.control}, with probability {beats}{lower}."
+    control = "the control" if test.control.casefold() == "control" else f"the control, {test.control},"
+    sentence = f"{challenger} beats {control} with probability {beats}{lower}."
     if len(test.arms) == 2:
         return (
             sentence if leader == challenger else f"{sentence} The control is the better arm with probability {best}."

@@ -10,7 +10,7 @@ from sampleworth.abtest.experiment_result import Experiment
 from sampleworth.abtest.exports.assembly import entries_of
 from sampleworth.abtest.exports.layout import Metric, layout_of, names_in
 from sampleworth.abtest.multiplicity import multiplicity_doubts
-from sampleworth.abtest.options import settings_of
+from sampleworth.abtest.options import flag, settings_of
 from sampleworth.errors import SampleworthError, UnreliableWarning, suggest
 from sampleworth.network.names import fold
 from sampleworth.runtime.budget import parse_bytes
@@ -42,7 +42,7 @@ def experiment(
     level: float = 0.95,
     min_lift: float | None = None,
     max_loss: float | Mapping[str, float] | None = None,
-    lower_is_better: bool | Columns = False,
+    lower_is_better: bool | Columns | Mapping[str, bool] = False,
     plan: bool = False,
     draws: int = 10_000,
     seed: int = 0,
@@ -74,7 +74,7 @@ def experiment(
         missing: "drop" leaves out a row whose metric is empty, and counts it. "zero" reads it as 0.
         user: The column of user ids to check for repeats. A name such as user_id is found without it.
         max_loss: The expected loss that you accept, in the metric's units; by metric, if there are several.
-        lower_is_better: True, or the metrics for which it is.
+        lower_is_better: True, the metrics for which it is, or True or False by metric.
         sheet: A workbook's sheet, or several to stack.
         decimal: "." or ",", where a number such as 1.200 is ambiguous.
         dates: "dmy" or "mdy", where a date such as 01/02/2024 is.
@@ -82,6 +82,7 @@ def experiment(
         memory: What the aggregation may use.
         workers: Its threads. By default, all cores.
     """
+    cumulative = None if cumulative is None else flag("cumulative", cumulative)
     columns = {"arm": arm, "metrics": metrics, "by": by, "date": date, "user": user, "covariate": covariate}
     columns |= {"trials": trials, "n": n, "variance": variance, "sd": sd}
     expect = [part for option in columns.values() for name in names_in(option) for part in {name, *name.split("/")}]
@@ -89,10 +90,7 @@ def experiment(
     reading: dict[str, Any] = {"sheet": sheet, "decimal": decimal, "dates": dates, "encoding": encoding}
     with open_table(data, expect=expect, memory=parse_bytes(memory), workers=workers, **reading) as table:
         layout = layout_of(table, columns, cumulative=cumulative, cap=cap, missing=missing)
-        if not (isinstance(lower_is_better, bool) or lower_is_better is None):
-            lower = _by_metric("lower_is_better", dict.fromkeys(names_in(lower_is_better), True), layout.metrics)
-        else:
-            lower = [lower_is_better] * len(layout.metrics)
+        lower = _directions(lower_is_better, layout.metrics)
         settings = [
             settings_of(**common, draws=draws, seed=seed, max_loss=limit, lower_is_better=is_lower)
             for limit, is_lower in zip(_by_metric("max_loss", max_loss, layout.metrics), lower, strict=True)
@@ -110,6 +108,15 @@ def experiment(
         message = f"{len(unanswered):,} of {len(tests):,} comparisons have no answer. {unanswered[0].doubts[0].message}"
         warnings.warn(message, UnreliableWarning, stacklevel=2)
     return result
+
+
+def _directions(lower_is_better: Any, metrics: Sequence[Metric]) -> list[Any]:
+    """For each metric, whether lower is better."""
+    if lower_is_better is None or isinstance(lower_is_better, bool):
+        return [lower_is_better] * len(metrics)
+    if not isinstance(lower_is_better, Mapping):
+        lower_is_better = dict.fromkeys(names_in(lower_is_better), True)
+    return _by_metric("lower_is_better", lower_is_better, metrics)
 
 
 def _by_metric(option: str, given: Any, metrics: Sequence[Metric]) -> list[Any]:

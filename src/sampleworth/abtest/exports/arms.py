@@ -14,6 +14,7 @@ from sampleworth.tables.fields import is_missing
 _CONTROLS = (
     re.compile(r"(?<![a-z])(control|ctrl|ctl|baseline|holdout|placebo)(?![a-z])"),
     re.compile(r"^(old|original|current|existing|default|none|no|off)(?![a-z])"),
+    re.compile(r"[ _-](old|original|current|existing|default)$"),
 )
 
 

@@ -3,7 +3,6 @@
 from sampleworth.abtest.exports.aggregation import key_fields
 from sampleworth.abtest.exports.layout import Layout
 from sampleworth.abtest.exports.segments import folded_sql, key_of
-from sampleworth.abtest.exports.suspicions import rows_text
 from sampleworth.errors import SampleworthError
 from sampleworth.results.doubt import Doubt
 from sampleworth.tables.fields import MISSING, Number, Text
@@ -54,26 +53,38 @@ def running_doubts(table: Table, layout: Layout) -> list[Doubt]:
     if size is None or layout.cumulative is not None:
         return []
     fields = key_fields(table, layout)
-    series = ", ".join(_FOLDED_ARM if name == "arm" else folded_sql(name) for name in fields if name != "day") or "1"
-    ((steps, rises, falls, growth),) = table.query(
-        f"""SELECT count(*), count_if(n > before), count_if(n < before), median(most / greatest(least, 1)) FROM (
-            SELECT n, lag(n) OVER (one ORDER BY {"day, " * ("day" in fields)} place) AS before,
-                min(n) OVER one AS least, max(n) OVER one AS most
-            FROM (SELECT *, row_number() OVER () AS place FROM (FROM data LIMIT {GLANCE})) WHERE n IS NOT NULL
-            WINDOW one AS (PARTITION BY {series})
-        ) WHERE before IS NOT NULL""",
-        fields | {"n": Number(size)},
-    )
-    if steps < _FEWEST_STEPS:
-        return []
-    if layout.date is None and falls > rises:
-        rises, falls = falls, rises  # the newest row may come first
-    if rises < 0.6 * steps or falls > 0.05 * steps or growth < 1.5:
-        return []
-    seen = f"{size} grows on {rises:,} of {rows_text(steps)}, as running totals do."
+    keys = ", ".join(_FOLDED_ARM if name == "arm" else folded_sql(name) for name in fields if name != "day") or "1"
+    order = "day, " * ("day" in fields)
+    rows = f"SELECT hash({keys}) AS series, {order} n, row_number() OVER () AS place FROM (FROM data LIMIT {GLANCE})"
+    sources = {"rows": rows}
+    if layout.date is not None:
+        # Rows that alternate between segments, which `by` does not name, hide a growth that their sums show.
+        sources["steps between dates"] = (
+            f"SELECT series, day, sum(n) AS n, 0 AS place FROM ({rows}) GROUP BY series, day"
+        )
+    for unit, source in sources.items():
+        ((steps, rises, falls, growth),) = table.query(
+            f"""SELECT count(*), count_if(n > before), count_if(n < before), median(most / greatest(least, 1)) FROM (
+                SELECT n, lag(n) OVER (one ORDER BY {order} place) AS before,
+                    min(n) OVER one AS least, max(n) OVER one AS most
+                FROM ({source}) WHERE n IS NOT NULL WINDOW one AS (PARTITION BY series)
+            ) WHERE before IS NOT NULL""",
+            fields | {"n": Number(size)},
+        )
+        if steps < _FEWEST_STEPS:
+            continue
+        if layout.date is None and falls > rises:
+            rises, falls = falls, rises  # the newest row may come first
+        if rises >= 0.6 * steps and falls <= 0.05 * steps and growth >= 1.5:
+            return [_growing(f"{size} grows on {rises:,} of {steps:,} {unit}", sure=steps >= _SURE_STEPS)]
+    return []
+
+
+def _growing(seen: str, *, sure: bool) -> Doubt:
+    seen += ", as running totals do."
     remedy = (
         "If so, give their `date` column and set `cumulative`; if each row has its own users, turn `cumulative` off."
     )
-    if steps >= _SURE_STEPS:
+    if sure:
         raise SampleworthError(f"{seen} {remedy}")
-    return [Doubt("running-totals", f"{seen} They were added up, which would count each user many times. {remedy}")]
+    return Doubt("running-totals", f"{seen} They were added up, which would count each user many times. {remedy}")

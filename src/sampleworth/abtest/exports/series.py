@@ -19,6 +19,7 @@ from sampleworth.runtime.arrays import Flags, Floats
 
 _MOST_LOOKS = 200
 _FEWEST_VALUES = 3  # with two, the posterior of a mean has no mean, and the expected loss is infinite
+_APART = "No date has running totals for every arm, so they cannot be compared. Export all arms as of one date."
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,8 @@ def is_rate(statistics: Mapping[str, Floats], metric: Metric, layout: Layout) ->
     """Whether a metric counts successes. A column of users does if it holds only 0 and 1 in the whole table."""
     if layout.rows != "users":
         return layout.rows == "totals"
+    if np.any(statistics.get("capped", 0)):
+        return False  # the statistics are those of the capped values, which a cap of 1 turns into 0 and 1
     return variables_of(metric) == "y" and bool((statistics["nonzero"] == statistics["ones"]).all())
 
 
@@ -51,7 +54,9 @@ def sampled(
     sample = series.at(last)
     doubts = suspicions.dropped(group, rows, statistics, metric, layout)
     if len(group.names) < 2 or not series.answerable[last]:
-        return Sample(sample.names, sample.n, sample.observed, doubts=(_no_answer(sample, metric), *doubts)), []
+        apart = layout.cumulative and not complete.size and filled.any(axis=0).all()
+        reason = Doubt("no-answer", _APART) if apart else _no_answer(sample, metric)
+        return Sample(sample.names, sample.n, sample.observed, doubts=(reason, *doubts)), []
     if layout.cumulative:
         doubts += suspicions.not_running(group, statistics, complete)
     looks = _looks(group, series, series.answerable & filled.any(axis=1)) if group.times else []
@@ -117,6 +122,7 @@ def _means(group: Group, statistics: Mapping[str, Floats], metric: Metric, layou
     if len(group.names) < 2 or not answerable[last]:
         return Series(at, answerable)
     doubts = suspicions.scarce(group, statistics, moments.n[last], metric)
+    doubts = doubts or suspicions.shaky_denominator(group, moments, metric)
     doubts += suspicions.dominated(group, statistics, moments, metric) + suspicions.unbalanced(moments, metric)
     return Series(at, answerable, doubts, _treatments(statistics, fit, metric))
 
@@ -133,6 +139,7 @@ def _treatments(statistics: Mapping[str, Floats], fit: Fit, metric: Metric) -> l
         unknown = statistics["unknown"].sum()
         filled = f", and it counts as 0 on the {suspicions.rows_text(unknown)} without it" if unknown else ""
         remarks.append(f"Adjusting for {metric.covariate} removes {removed:z.1%} of the variance{filled}.")
+        remarks.append(f"An arm's own interval takes the overall mean of {metric.covariate} as known.")
     return remarks
 
 

@@ -36,7 +36,9 @@ def dropped(
     if layout.arm is None:
         needed = "value in one of the metric's columns"
     advice = "This biases the result if the gaps depend on the arm."
-    if not layout.missing_is_zero and layout.rows != "summaries":
+    if layout.cumulative:
+        advice = "The course skips those times, and later totals are not affected."
+    elif not layout.missing_is_zero and layout.rows != "summaries":
         advice += " If an empty cell means zero, set `missing` to 'zero'."
     return [
         Doubt(
@@ -81,6 +83,22 @@ def scarce(group: Group, statistics: Mapping[str, Floats], n: Floats, metric: Me
             "Collect more data.",
         )
     ]
+
+
+def shaky_denominator(group: Group, moments: Moments, metric: Metric) -> list[Doubt]:
+    """A denominator too uncertain for its ratio to be linearised: more so than a count of 30 events."""
+    if metric.denominator is None:
+        return []
+    n, mean, squares = moments.n[-1], moments.mean[-1, :, 1], moments.products[-1, :, 1, 1]
+    relative = np.sqrt(squares / (n * (n - 1))) / np.abs(mean)
+    arm = relative.argmax()
+    if relative[arm] <= _ENOUGH**-0.5:
+        return []
+    message = (
+        f"In {group.names[arm]}, the mean of {metric.denominator} has a standard error of {relative[arm]:.0%} of "
+        f"itself. Above {_ENOUGH**-0.5:.0%}, the intervals of {metric.label} may not hold. Collect more data."
+    )
+    return [Doubt("few-events", message)]
 
 
 def dominated(group: Group, statistics: Mapping[str, Floats], moments: Moments, metric: Metric) -> list[Doubt]:
