@@ -205,3 +205,11 @@ def test_a_wrong_kind_is_refused_with_the_right_ones():
 @pytest.mark.parametrize("name", ["alarm", "andes"])
 def test_real_networks_keep_their_words_apart(shared, name):
     assert not blemishes(sw.query(sw.load(shared / "networks" / f"{name}.bif.gz")).plot())
+
+
+def test_a_run_with_nothing_to_draw_says_so():
+    both = {"JohnCalls": True, "MaryCalls": True}
+    compared = sw.compare(sw.example("burglary"), "Burglary", given=both, draws=100, seconds=300)
+    titles = [panel.title for panel in compared._picture("overview").body[1]]
+    assert compared.answers["rejection"].ess == 0
+    assert titles == ["rejection: no usable draw", "weighting", "gibbs", "guided"]

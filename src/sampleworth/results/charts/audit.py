@@ -6,7 +6,7 @@ from sampleworth.render.chart import Charts, Picture, Row
 from sampleworth.render.digits import count
 from sampleworth.results.audit import Audit, Concentration
 from sampleworth.results.charts.runs import worth_bars
-from sampleworth.results.charts.wording import caveats
+from sampleworth.results.charts.wording import ESS_KEY, caveats
 
 _MOST_QUANTITIES = 20
 
@@ -26,7 +26,7 @@ def audit_charts(audit: Audit) -> Charts:
         worst = sorted(audit.quantities, key=lambda name: audit[name].estimate.ess or 0)[:_MOST_QUANTITIES]
         rows = [row("the whole run", audit.ess, audit.verdict == "reliable")]
         rows += [row(f"for {name}", own.ess, own.low is not None) for name in worst for own in [audit[name].estimate]]
-        subtitle = "The ESS is how many independent draws from the posterior would be as precise."
+        subtitle = ESS_KEY
         if len(worst) < len(audit.quantities):
             subtitle += f" These {len(worst)} quantities are the worst served."
         return picture(subtitle, "Draws that count (ESS)", rows)

@@ -84,7 +84,9 @@ def course_panels(runs: Sequence[tuple[str, Answer, State]], truth: float | None
         # Early bands span nearly everything, so they may run off the edge.
         seen = [part for own in (courses if shared else [course]) for part in (own[1], own[2:, -4:])]
         limits = probability_limits(np.concatenate(seen, None), truth)
-        panels.append(Curves(title, across, Axis(limits=limits), marks))
+        panels.append(
+            Curves(title + ": no usable draw" * bool(np.isnan(value).all()), across, Axis(limits=limits), marks)
+        )
     return panels
 
 

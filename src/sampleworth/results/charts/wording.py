@@ -9,6 +9,7 @@ from sampleworth.results.answer import Answer
 from sampleworth.results.doubt import Doubt
 from sampleworth.results.estimate import Estimate, interval_text
 
+ESS_KEY = "The effective sample size (ESS) is how many independent draws from the posterior would be as precise."
 _HUES: dict[str, Hue] = {"rejection": "orange", "weighting": "blue", "gibbs": "purple", "guided": "green"}
 
 
@@ -31,7 +32,7 @@ def worth_line(answer: Answer) -> str:
 
 def ess_key(answers: Iterable[Answer]) -> str:
     """What the ESS means, for a reader who sees only the picture."""
-    key = "The ESS is how many independent draws from the posterior would be as precise."
+    key = ESS_KEY
     if any((answer.ess or 0) > 1.05 * answer.draws for answer in answers):
         key += " It can exceed the draws when a method sums part of the problem exactly."
     return key
