@@ -113,3 +113,17 @@ def test_weights_that_cannot_be_checked_get_no_interval(monkeypatch):
     answer = sw.query(rare_cause(1e-9, 1e-9), given={"Sign": True}, method="weighting", draws=10_000)
     assert (answer.verdict, answer.doubts[0].code) == ("unreliable", "weights-unchecked")
     assert sw.query(rare_cause(0.1, 0.5), given={"Sign": True}, method="weighting", draws=10_000).verdict == "reliable"
+
+
+def test_a_rare_state_made_of_light_draws_is_covered():
+    cause = sw.Variable("Cause", ["light", "heavy"], [0.5, 0.5])
+    sign = sw.Variable("Sign", ["yes", "no"], [[0.03, 0.97], [1, 0]], parents=["Cause"])
+    network, truth, hits = sw.Network([cause, sign]), 0.03 / 1.03, 0
+    for seed in range(600):
+        answer = sw.query(
+            network, given={"Sign": "yes"}, method="weighting", draws=2000, level=0.99, seed=seed, workers=1
+        )
+        estimate = answer["Cause"]["light"]
+        hits += estimate.low <= truth <= estimate.high
+    # At a true 99%, 600 runs miss more than 17 times under once in 10,000 sets of seeds.
+    assert hits >= 583

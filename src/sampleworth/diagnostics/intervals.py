@@ -27,10 +27,13 @@ def score_interval(value: Floats, variance: Floats, ess: Floats | float, z: floa
 
 def probability_estimates(value: Floats, variance: Floats, ess: Floats | float, z: float) -> Estimates:
     """Estimates with score intervals. A state never or always drawn takes its error from its interval's width."""
-    low, high = score_interval(value, variance, ess, z)
     inside = (value > 0) & (value < 1) & (variance > 0)
-    error = np.where(inside, np.sqrt(variance), (high - low) / (2 * z))
     worth = np.where(inside, value * (1 - value) / np.where(inside, variance, 1.0), ess)
+    # A state made of light draws is worth more than the run, and its variance falls more slowly towards the edge.
+    # With the run's ESS alone, that end would lie 1.3 errors away instead of 2.
+    lows, highs = zip(*(score_interval(value, variance, own, z) for own in (ess, np.maximum(worth, ess))), strict=True)
+    low, high = np.minimum(*lows), np.maximum(*highs)
+    error = np.where(inside, np.sqrt(variance), (high - low) / (2 * z))
     return Estimates(value, low, high, error, worth)
 
 
