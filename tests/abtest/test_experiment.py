@@ -249,3 +249,13 @@ def test_a_cap_of_one_does_not_pass_a_count_off_as_a_rate(users):
 def test_a_name_that_ends_in_old_is_the_default_control(users):
     pages = users.assign(arm=users.arm.map({"control": "page_old", "new": "page_new"}))
     assert only(pages, metrics="bought").control == "page_old"
+
+
+def test_summaries_with_huge_means_keep_the_spread_between_their_rows():
+    values = 1.7e9 + np.random.default_rng(0).normal(0, 29, (2, 20, 50)) + 10 * np.arange(20)[:, None]
+    arms = np.repeat(["A", "B"], 20)
+    days = {"arm": arms, "y": values.mean(2).ravel(), "v": values.var(2, ddof=1).ravel(), "n": np.full(40, 50)}
+    summed = sw.experiment(days, arm="arm", metrics="y", n="n", variance="v", cumulative=False).comparisons[0]
+    spread = summed.arms["A"].posterior
+    # 1.9623 is Student's 97.5% point for 999 degrees of freedom.
+    assert (spread.high - spread.low) / 2 == pytest.approx(1.9623 * values[0].std(ddof=1) / 1000**0.5, rel=1e-3)

@@ -52,10 +52,12 @@ def aggregate(table: Table, layout: Layout) -> Cells:
             fields |= _fields(metric, tag, layout)
             prepared += [f"{sql} AS {tag}_{name}" for name, sql in _prepared(metric, tag, layout)]
             aggregates |= {f"{tag}_{name}": sql for name, sql in _STATISTICS[layout.rows](metric, tag, layout)}
-    columns = ", ".join([f"data.{key}" for key in keys] + prepared)
+    cell = ", ".join(f"data.{key}" for key in keys)
+    columns = ", ".join([cell] * bool(cell) + prepared)
+    window = f"WINDOW cell AS (PARTITION BY {cell or 1})" if layout.rows == "summaries" else ""
     chosen = [*keys, "count(*) AS rows", *(f"coalesce({sql}, 0)::DOUBLE AS {name}" for name, sql in aggregates.items())]
     found = table.arrays(
-        f"""SELECT {", ".join(chosen)} FROM (SELECT {columns} FROM data {_caps(layout)})
+        f"""SELECT {", ".join(chosen)} FROM (SELECT {columns} FROM data {_caps(layout)} {window})
         GROUP BY ALL LIMIT {_MOST_CELLS + 1}""",
         fields,
     )
@@ -132,6 +134,10 @@ def _prepared(metric: Metric, tag: str, layout: Layout) -> Iterator[tuple[str, s
     plain = len(sql) == 1 and layout.cap is None
     for role, text in sql.items():
         yield letters[role], text if plain else f"CASE WHEN {usable} THEN {text} END"
+    if layout.rows == "summaries":
+        # Squares of large means would lose the small differences between them.
+        filled = f"CASE WHEN {usable} AND {sql['size']} > 0 THEN {sql['value']} END"
+        yield "offset", f"{filled} - min({filled}) OVER cell"
 
 
 def variables_of(metric: Metric) -> str:
@@ -166,11 +172,9 @@ def _of_totals(metric: Metric, tag: str, layout: Layout) -> Iterator[tuple[str, 
 
 
 def _of_summaries(metric: Metric, tag: str, layout: Layout) -> Iterator[tuple[str, str]]:
-    y, x, v = f"{tag}_y", f"{tag}_x", f"{tag}_v"
+    y, x, v, offset = f"{tag}_y", f"{tag}_x", f"{tag}_v", f"{tag}_offset"
     mean = f"(sum({x} * {y}) / nullif(sum({x}), 0))"
-    between = (
-        f"CASE WHEN min({y}) < max({y}) THEN greatest(sum({x} * {y} * {y}) - sum({x}) * {mean} ** 2, 0) ELSE 0 END"
-    )
+    between = f"greatest(sum({x} * {offset} ** 2) - sum({x} * {offset}) ** 2 / nullif(sum({x}), 0), 0)"
     yield from {"usable": f"count({y})", "n": f"sum({x})", "y": mean, "yy": f"sum(({x} - 1) * {v}) + {between}"}.items()
     yield "wrong_x", f"max({x}) FILTER ({x} <> floor({x}))"
 
