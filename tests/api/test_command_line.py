@@ -46,6 +46,7 @@ def test_an_unreliable_answer_ends_with_3_but_a_comparison_with_0(cli):
         (["burglary", "-g", "Alarm=true", "-g", "alarm=false"], "twice"),
         (["burglary", "-g", "Alarm=true:x,false:1"], "STATE:0.2"),
         (["burglary", "-g", "JohnCalls=true", "MaryCalls=true"], "Put --given before each"),
+        (["burglary", "-g", "JohnCalls=true,MaryCalls=true"], "Put --given before each"),
         (["burglary", "--draws", "1,5"], "not a whole number"),
         (["asia", "-g", "either=no", "-g", "tub=yes"], "cannot be true together"),
         (["asia", "--method", "exact", "--memory", "8B"], "memory"),
@@ -72,6 +73,17 @@ def test_a_name_that_the_terminal_cannot_encode_is_spelt_out(tmp_path):
     )
     assert run.returncode == 0
     assert rb"P(\u96e8)" in run.stdout
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_is_a_short_refusal(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with open("/dev/full", "wb") as full:
+        run = subprocess.run(
+            [sys.executable, "-m", "sampleworth", "query", "asia"], stdout=full, stderr=subprocess.PIPE
+        )
+    assert run.returncode == 2
+    assert len(run.stderr.splitlines()) == 1
 
 
 def test_why_tells_where_the_draws_went(cli):

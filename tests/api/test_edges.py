@@ -1,4 +1,5 @@
 import math
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -37,6 +38,14 @@ def test_a_precision_out_of_all_reach_is_reported_as_missed():
 def test_seconds_must_be_a_number(call):
     with pytest.raises(sw.SampleworthError, match="`seconds` is None"):
         call(BURGLARY, seconds=None)
+
+
+@pytest.mark.parametrize("kind", [ThreadPoolExecutor, ProcessPoolExecutor])
+def test_an_executor_that_was_shut_down_is_refused(kind):
+    executor = kind(1)
+    executor.shutdown()
+    with pytest.raises(sw.SampleworthError, match="one that is running"):
+        sw.query(BURGLARY, method="weighting", executor=executor)
 
 
 def test_endless_seconds_never_take_the_blame_for_memory(monkeypatch):

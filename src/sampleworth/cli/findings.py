@@ -53,6 +53,8 @@ def _finding(variable: "Variable", text: str) -> Any:
         if _is_state(variable, part) or _is_state(variable, part.rpartition(":")[0]):
             parts.append(part)
             pending = []
+    if pending and parts and "=" in pending[0]:
+        raise SampleworthError(f"{variable.name} has no state {pending[0]!r}. Put --given before each finding.")
     if pending:
         return pending[0] if parts else text  # the query refuses it, with the nearest names
     if all(_is_state(variable, part) for part in parts):

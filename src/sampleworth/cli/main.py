@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -50,9 +51,24 @@ class _Commands(click.Group):
         except MemoryError:
             click.echo("Error: This machine ran out of memory. Give a smaller --memory, or a smaller job.", err=True)
             ctx.exit(REFUSED)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `head` expects
+        except OSError as error:
+            click.echo(f"Error: {printable(str(error))}. Check the disk, and where the output goes.", err=True)
+            _drop_unwritable_output()
+            ctx.exit(REFUSED)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try to write it again on leaving, complain, and change the exit status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

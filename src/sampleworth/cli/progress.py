@@ -19,7 +19,7 @@ def live_progress(
     *, seconds: float, precision: float | None = None, ess: float | None = None, draws: int | None = None
 ) -> Iterator[Callable[["Answer"], None] | None]:
     """Yield the `progress` option for a run with these goals."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield None
         return
     started = time.monotonic()

@@ -19,8 +19,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def inner(function: Function) -> Function:
     """Compile a function that only other compiled functions call. Leaving out its entry from Python saves a quarter of
     the compile time, and makes a call from Python a crash."""
-    bare = numba.njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    return cast(Function, bare(function))
+    bare: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(nogil=True, error_model="numpy", **bare)(function))
 
 
 def kernel(purpose: str, **options: Any) -> Callable[[Function], Function]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
-from sampleworth.errors import TooExpensive
+from sampleworth.errors import SampleworthError, TooExpensive
 from sampleworth.runtime.budget import Budget
 
 Job = Callable[[Any, Any], Any]
@@ -47,7 +47,7 @@ class Threads:
         return isinstance(executor, ThreadPoolExecutor) and "Interpreter" not in type(executor).__name__
 
     def submit(self, item: Any) -> Any:
-        return self._executor.submit(self._work, item)
+        return _submitted(self._executor, self._work, item)
 
     def result(self, item: Any, future: Any) -> Any:
         return future.result()
@@ -68,7 +68,7 @@ class Processes:
 
     def submit(self, item: Any, pickled: bytes | None = None) -> Any:
         try:
-            return self._budget.executor.submit(_run, self._function, self._token, pickled, item)
+            return _submitted(self._budget.executor, _run, self._function, self._token, pickled, item)
         except BrokenExecutor as error:
             failed: Future[Any] = Future()
             failed.set_exception(error)
@@ -96,6 +96,15 @@ def awaited(future: Any, budget: Budget) -> Any:
         raise TooExpensive(
             f"No worker had answered {GRACE_SECONDS} s after time ran out. Check that the workers are running."
         ) from None
+
+
+def _submitted(executor: Any, *call: Any) -> Any:
+    try:
+        return executor.submit(*call)
+    except BrokenExecutor:
+        raise
+    except RuntimeError as error:
+        raise SampleworthError(f"The executor takes no work ({error}). Give one that is running.") from None
 
 
 def _run(function: Job, token: str, pickled: bytes | None, item: Any) -> tuple[Any, ...]:
