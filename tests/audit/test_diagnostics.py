@@ -33,7 +33,7 @@ def test_chain_diagnostics_agree_with_arviz(arviz, correlation, shape, bend):
     chains = bend(autoregressive(np.random.default_rng(0), correlation, shape))
     ours = chain_health(chains)
     assert ours.ess_bulk == pytest.approx(arviz.ess(chains, method="bulk"), rel=1e-8)
-    assert ours.ess_tail == pytest.approx(arviz.ess(chains, method="tail"), rel=1e-8)
+    assert ours.ess_tail == pytest.approx(arviz.ess(chains, method="tail", prob=(0.05, 0.95)), rel=1e-8)
     assert ours.rhat == pytest.approx(arviz.rhat(chains), rel=1e-8)
     assert ours.error == pytest.approx(arviz.mcse(chains), rel=1e-8)
 
@@ -42,7 +42,11 @@ def test_chain_diagnostics_agree_with_arviz(arviz, correlation, shape, bend):
 def test_pareto_k_agrees_with_arviz_and_the_truth(arviz, shape):
     log_weights = shape * np.random.default_rng(1).exponential(size=40_000)
     ours = pareto_k(np.exp(log_weights))
-    assert ours == pytest.approx(arviz.psislw(log_weights)[1], abs=1e-8)
+    if hasattr(arviz, "psislw"):
+        theirs = arviz.psislw(log_weights)[1]
+    else:  # ArviZ 1 takes log likelihoods, whose negatives are the log weights
+        theirs = pytest.importorskip("arviz_stats.base").array_stats.psislw(-log_weights)[1]
+    assert ours == pytest.approx(theirs, abs=1e-8)
     assert abs(ours - shape) < 4 * (1 + shape) / 600**0.5  # four standard errors for a tail of 600
 
 
@@ -117,6 +121,7 @@ def test_a_state_never_drawn_has_an_interval_of_some_width():
 
 def test_an_arviz_object_brings_its_vectors_and_divergences(arviz):
     draws = np.random.default_rng(5).normal(size=(2, 300, 2))
-    result = sw.audit(chains=arviz.from_dict({"beta": draws}, sample_stats={"diverging": draws[..., 0] > 2.5}))
+    groups = {"posterior": {"beta": draws}, "sample_stats": {"diverging": draws[..., 0] > 2.5}}
+    result = sw.audit(chains=arviz.from_dict(**groups) if arviz.__version__ < "1" else arviz.from_dict(groups))
     assert result["beta[1]"].ess_bulk == pytest.approx(arviz.ess(draws[..., 1]))
     assert "audit-divergences" in codes(result)

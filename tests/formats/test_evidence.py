@@ -63,7 +63,7 @@ def test_without_a_network_names_stay_as_written(loaded):
         ('{"Birds": {"no": 1, "yes": NaN}}', "likelihood of Birds"),
         ('{"Slug": "few"}', "Did you mean 'Slugs'"),
         ('{"Slugs": {"few": {"a": 1}}}', "nests too deeply"),
-        ('{"a":' * 5000, "nests too deeply"),
+        ('{"a":' * 5000 + "1" + "}" * 5000, "nests too deeply"),
         ('[{"Slugs": "few"}, {"Slugs": "many"}]', "batch"),
         ("2 0 1 9 1", "no variable 9"),
         ("2 0 1 0 2", "given twice"),

@@ -33,7 +33,7 @@ def test_look_up_is_indexing(size):
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the instructions named are x86's")
 def test_the_hot_loops_use_vector_instructions():
     program = compile_program(pose(sw.example("asia"), given={"dysp": True}).problem, reject=False)
-    kernel = numba.njit(fastmath={"reassoc", "nsz"})(tally._tally_batches.__wrapped__)
+    kernel = numba.njit(tally._tally_batches.__wrapped__)
     bands = np.zeros((4, tally.ZERO + 1, 3))
     kernel(program, streams.stream(0), 10, 1, forward.empty_states(program), np.zeros((2, 14)), bands)
     for function, instruction in [

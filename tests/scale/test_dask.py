@@ -48,12 +48,12 @@ def test_a_cluster_gives_the_local_digits(client, method):
 def test_slices_of_an_exact_run_are_spread(client):
     rng = np.random.default_rng(0)
     grid = []
-    for row, column in np.ndindex(15, 15):
+    for row, column in np.ndindex(18, 18):
         parents = [f"{r},{c}" for r, c in ((row - 1, column), (row, column - 1)) if min(r, c) >= 0]
         grid.append(
             sw.Variable(f"{row},{column}", ["a", "b"], rng.dirichlet([1, 1], 2 ** len(parents)), parents=parents)
         )
-    network, options = sw.Network(grid), {"given": {"14,14": "a"}, "method": "exact", "memory": "1MB", "seconds": 300}
+    network, options = sw.Network(grid), {"given": {"17,17": "a"}, "method": "exact", "memory": "1MB", "seconds": 300}
     local, before = sw.query(network, **options), tasks_run(client)
     assert digits(sw.query(network, executor=client, **options)) == digits(local)
     assert tasks_run(client) > before + 1

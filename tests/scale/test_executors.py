@@ -1,6 +1,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -64,3 +66,19 @@ def test_calls_from_a_forked_child():
     expected = [ask(method) for method in METHODS]
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.map_async(ask, METHODS).get(timeout=300) == expected
+
+
+def test_fresh_and_cached_kernels_give_the_same_digits(tmp_path):
+    program = """
+import sampleworth as sw
+for method in ("weighting", "gibbs", "guided"):
+    answer = sw.query(sw.example("asia"), given={"dysp": "yes"}, method=method, draws=20_000, seconds=600)
+    print(answer.to_dict()["marginals"])
+"""
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (
+        subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
+        for _ in range(2)
+    )
+    assert "Compiling" in fresh.stderr
+    assert (cached.stdout, cached.stderr) == (fresh.stdout, "")

@@ -38,7 +38,8 @@ def shortfall(run: Run, goal: Goal, method: str) -> tuple[int | None, tuple[Doub
     remedy = (
         "Allow more."
         if run.stopped == "draws"
-        else f"Allow more time, or replay this run with method {method}, seed {goal.seed} and draws {run.draws}."
+        else f"Allow more time, or replay this run with method {method}, seed {goal.seed} and draws {run.draws}"
+        + (", in the same `seconds`." if method == "guided" else ".")
     )
     message = (
         f"{cause[str(run.stopped)]} at ESS {count(summary.ess)} and {state}, short of {' or '.join(wanted)}."

@@ -10,7 +10,7 @@ from sampleworth.runtime.arrays import Flags, Floats, Ints
 
 def normal_quantile(level: float) -> float:
     """How many standard errors a two-sided interval spans on each side."""
-    return -NormalDist().inv_cdf((1 - level) / 2)
+    return max(-NormalDist().inv_cdf((1 - level) / 2), 1e-9)
 
 
 def score_interval(value: Floats, variance: Floats, ess: Floats | float, z: float) -> tuple[Floats, Floats]:

@@ -31,7 +31,7 @@ def story_of(choice: Choice, pool: Pool) -> tuple[str, ...]:
     )
     if not any(splits):
         return (
-            f"The evidence was summed out exactly, in {tables} of tables, so each of the {pool.draws:,} draws comes "
+            f"Any evidence was summed out exactly, so each of the {pool.draws:,} draws comes "
             "from the posterior itself and all weigh the same.",
             averaging,
         )

@@ -59,7 +59,7 @@ def _rejection_story(tally: WeightTally) -> list[str]:
         return [f"All {draws:,} draws were kept, and each counts in full."]
     return [
         f"{lost:,} of {draws:,} draws ({percent(lost / draws)}) contradicted the evidence and were thrown away.",
-        f"The {draws - lost:,} that were kept each count in full.",
+        *([f"That leaves {draws - lost:,}, and a draw that is kept counts in full."] if lost < draws else []),
     ]
 
 

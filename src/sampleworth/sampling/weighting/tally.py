@@ -11,6 +11,7 @@ from sampleworth.runtime.compiled import inner, kernel
 from sampleworth.sampling.streams import Stream
 from sampleworth.sampling.weighting.forward import States, draw_batch, empty_states
 from sampleworth.sampling.weighting.program import Program
+from sampleworth.sampling.weighting.sums import state_sums
 
 Singles = NDArray[np.float32]
 
@@ -57,7 +58,7 @@ def draw_tally(program: Program, random: Stream, draws: int) -> WeightTally:
     return total
 
 
-@kernel("the weighting and rejection kernel", fastmath={"reassoc", "nsz"})
+@kernel("the weighting and rejection kernel")
 def _tally_batches(
     program: Program, random: Stream, draws: int, exponent: int, states: States, sums: Floats, bands: Floats
 ) -> tuple[int, int]:
@@ -84,8 +85,10 @@ def _tally_batches(
             rest = 2.0 ** (log2_unit - exponent) if exponent >= -1000 else scale
             for lane in range(used):
                 scaled[lane] = weights[lane] * scale * rest
+            for lane in range(used, lanes):
+                scaled[lane] = 0
             _tally_bands(weights[:used], scaled[:used], bands)
-            _tally_states(program, states, scaled[:used], sums)
+            _tally_states(program, states, scaled, sums)
         done += used
     return done, exponent
 
@@ -121,24 +124,15 @@ def _tally_bands(weights: Floats, scaled: Singles, bands: Floats) -> None:
 @inner
 def _tally_states(program: Program, states: States, weights: Singles, sums: Floats) -> None:
     """A batch is summed in single precision, whose rounding is far below the error of any run, and runs in double."""
-    lanes, zero = weights.size, np.float32(0)
-    squares = np.empty(lanes, np.float32)
-    for lane in range(lanes):
-        squares[lane] = weights[lane] * weights[lane]
     for target in range(program.target_slot.size):
         own, start = states[program.target_slot[target]], program.target_start[target]
         size = program.target_start[target + 1] - start
         if size > _FEW_STATES:
-            for lane in range(lanes):
+            for lane in range(weights.size):
                 sums[0, start + own[lane]] += weights[lane]
-                sums[1, start + own[lane]] += squares[lane]
+                sums[1, start + own[lane]] += weights[lane] * weights[lane]
             continue
         for state in range(size):
-            total, squared, wanted = zero, zero, np.uint8(state)
-            for lane in range(lanes):
-                weight = weights[lane]
-                weight = weight if own[lane] == wanted else zero
-                total += weight
-                squared += weight * weight
+            total, squared = state_sums(own, state, weights)  # type: ignore[call-arg,unused-ignore]
             sums[0, start + state] += total
             sums[1, start + state] += squared
