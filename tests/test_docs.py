@@ -48,3 +48,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_shows_what_its_first_command_prints(cli):
+    readme = PAGES[0].read_text(encoding="utf-8")
+    words = re.search(r"\.venv/bin/sampleworth (.*)", readme)[1].split()
+    shown = re.search(r"```text\n(.*?)```", readme, re.S)[1]
+
+    def without_times(text):
+        return re.sub(r"[\d.,]+ m?s$|-{2,}", "", text, flags=re.M).split()
+
+    assert without_times(cli(*words).stdout) == without_times(shown)

@@ -14,8 +14,6 @@ pytest.importorskip("distributed")
 
 from tests.scale.loopback import loopback_cluster
 
-pytestmark = pytest.mark.xdist_group("dask")
-
 
 @pytest.fixture(scope="module")
 def client():
