@@ -4,7 +4,8 @@ A plain loop vectorises only if the compiler may reorder its additions. It then 
 kernel and in a cached one, which changes the last digits from one process to the next.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
@@ -14,8 +15,7 @@ from numba.extending import intrinsic
 _SPAN = 32
 
 
-@intrinsic  # type: ignore[untyped-decorator,unused-ignore]
-def state_sums(_: Any, states: Any, wanted: Any, weights: Any) -> Any:
+def _state_sums(_: Any, states: Any, wanted: Any, weights: Any) -> Any:
     """(Σw, Σw²) over the lanes whose state is `wanted`. The weights are single, and come in multiples of 32."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -44,3 +44,6 @@ def state_sums(_: Any, states: Any, wanted: Any, weights: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [total(builder.load(place)) for place in sums])
 
     return types.UniTuple(types.float32, 2)(states, types.intp, weights), generate
+
+
+state_sums = cast(Callable[[Any, int, Any], tuple[float, float]], intrinsic(_state_sums))

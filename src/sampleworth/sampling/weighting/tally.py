@@ -133,6 +133,6 @@ def _tally_states(program: Program, states: States, weights: Singles, sums: Floa
                 sums[1, start + own[lane]] += weights[lane] * weights[lane]
             continue
         for state in range(size):
-            total, squared = state_sums(own, state, weights)  # type: ignore[call-arg,unused-ignore]
+            total, squared = state_sums(own, state, weights)
             sums[0, start + state] += total
             sums[1, start + state] += squared
