@@ -1,7 +1,9 @@
 import gzip
+import io
 import math
 import subprocess
 import sys
+import zipfile
 from datetime import date, datetime
 
 import numpy as np
@@ -27,6 +29,13 @@ def read(source, fields=None, **options):
 
 def column(cells, kind=Number, **options):
     return [value for (value,) in read({"x": cells}, {"x": kind("x")}, **options)]
+
+
+def zipped(members):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return stream.getvalue()
 
 
 @pytest.fixture(params=["copied", "in place"])
@@ -57,6 +66,7 @@ def save(request, tmp_path, monkeypatch):
         CLEAN.replace("\nB", "\narm,x\nB"),
         *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")),
         gzip.compress(CLEAN.encode(), mtime=0),
+        zipped({"export/": "", "export/t.csv": CLEAN, "__MACOSX/export/._t.csv": "\0"}),
         "Results, final\n\n" + CLEAN,
         "Results,\n,\n" + CLEAN,
         "Exported,2024-01-01\nMetric,x\n\n" + CLEAN,
@@ -113,6 +123,9 @@ def test_rows_left_out_are_noted_and_a_group_named_total_is_kept(save):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PAR1\x15\x04 broken", "cannot be read"),
         (b"PK\x03\x04 broken", "workbook"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "zip archive of 2 files"),
+        (zipped({"weights.npy": ""}), "NumPy archive"),
+        (zipped({"t.csv": CLEAN}).replace(b"t.csv", b"u.csv", 1), "damaged"),
         ("arm,y\nA,1\n", "no column 'x'"),
         ("arm,x,x\nA,1,2\n", "2 columns named 'x'"),
         ("arm,x\nA,1\nB,1,5\nA,2\n", "line 3: the row has 3"),
