@@ -77,17 +77,23 @@ def _weighting_story(tally: WeightTally, bands: tuple[WeightBand, ...]) -> list[
         story.append(f"The draws had only {len(weighing)} different weights: {', '.join(heavier)} and {lightest}.")
     shares = tally.bands.cumsum(axis=0)
     few, weight, squared = shares[np.searchsorted(shares[:, 2], 0.9 * shares[-1, 2])].tolist()
+    heaviest = (
+        f"The heaviest of the {draws:,} draws carries"
+        if few == 1
+        else f"The heaviest {few:,.0f} of {draws:,} draws ({percent(few / draws)}) carry"
+    )
     story.append(
-        f"The heaviest {few:,.0f} of {draws:,} draws ({percent(few / draws)}) carry {percent(weight / shares[-1, 1])} "
-        f"of the weight and {percent(squared / shares[-1, 2])} of the squared weight."
+        f"{heaviest} {percent(weight / shares[-1, 1])} of the weight and "
+        f"{percent(squared / shares[-1, 2])} of the squared weight."
     )
     if few < draws / 10:
         gap = (weight / few) / max((shares[-1, 1] - weight) / (draws - few), 1e-300)
         times = (
             f", on average {power_of_ten(math.log10(gap), 2) if gap > 1e6 else count(gap)} times" if gap < 1e30 else ""
         )
+        they, them = ("It is the draw", "it") if few == 1 else ("They are the draws", "them")
         story.append(
-            f"They are the draws that happened to explain the evidence{times} better than the rest. "
-            "The answer rests on them, and the others add little."
+            f"{they} that happened to explain the evidence{times} better than the rest. "
+            f"The answer rests on {them}, and the others add little."
         )
     return story
