@@ -3,7 +3,7 @@ import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
@@ -18,15 +18,26 @@ def ask(method="weighting", draws=200_000, network=None, **options):
     return sw.query(network, given=BOTH_CALL, method=method, draws=draws, seconds=300, **options).to_dict()["marginals"]
 
 
-class CountingPool(ProcessPoolExecutor):
-    def __init__(self):
-        super().__init__(2, multiprocessing.get_context("spawn"))
+def process_pool(workers):
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+
+
+class TakingTurns(Executor):
+    """Two worker processes in strict turns, the second joining after `alone` tasks, so that counts do not vary."""
+
+    def __init__(self, alone):
+        self.workers, self.alone = [process_pool(1), process_pool(1)], alone
         self.tasks = self.with_model = 0
 
     def submit(self, function, *arguments):
+        worker = self.workers[self.tasks % 2 if self.tasks >= self.alone else 0]
         self.tasks += 1
         self.with_model += any(isinstance(argument, bytes) for argument in arguments)
-        return super().submit(function, *arguments)
+        return worker.submit(function, *arguments)
+
+    def shutdown(self, wait=True):
+        for worker in self.workers:
+            worker.shutdown(wait)
 
 
 def test_a_thread_pool_gives_the_local_digits_and_stays_open():
@@ -34,15 +45,21 @@ def test_a_thread_pool_gives_the_local_digits_and_stays_open():
         assert ask(executor=pool) == ask(executor=pool) == ask(workers=1)
 
 
-def test_a_process_pool_gets_the_model_only_at_the_start():
-    with CountingPool() as pool:
+def test_a_process_pool_gives_the_local_digits():
+    with process_pool(2) as pool:
+        assert ask(draws=10_000_000, executor=pool) == ask(draws=10_000_000)
+
+
+@pytest.mark.parametrize("alone", [0, 9, 10])
+def test_worker_processes_get_the_model_only_when_they_start(alone):
+    with TakingTurns(alone) as pool:
         assert ask(draws=40_000_000, executor=pool, workers=2) == ask(draws=40_000_000)
     # Each of the four tasks in flight may reach a worker before that worker has the model.
-    assert 1 <= pool.with_model <= 8 < pool.tasks - pool.with_model
+    assert 2 <= pool.with_model <= 8 < pool.tasks - pool.with_model
 
 
 def test_a_broken_process_pool_loses_nothing(caplog):
-    with CountingPool() as pool:
+    with process_pool(2) as pool:
         doomed = [pool.submit(os.getpid).result()]
 
         def kill(answer):

@@ -58,15 +58,22 @@ class Threads:
 
 
 class Processes:
-    """An executor cannot address its workers, so tasks go without the shared data until a worker says it lacks it."""
+    """An executor cannot address its workers, so the shared data rides on a round of tasks, one for each worker.
+
+    A round goes at the start, and whenever a worker says that it lacks the data. A single retry would not do: where
+    workers take turns, it reaches the wrong one every time.
+    """
 
     def __init__(self, function: Job, shared: object, budget: Budget) -> None:
         self.room = 2 * budget.workers
         self._function, self._shared, self._budget = function, shared, budget
         self._token, self._pickled = secrets.token_hex(16), pickle.dumps(shared, pickle.HIGHEST_PROTOCOL)
+        self._left_in_round = budget.workers
         self._broken = False
 
-    def submit(self, item: Any, pickled: bytes | None = None) -> Any:
+    def submit(self, item: Any) -> Any:
+        pickled = self._pickled if self._left_in_round > 0 else None
+        self._left_in_round -= 1
         try:
             return _submitted(self._budget.executor, _run, self._function, self._token, pickled, item)
         except BrokenExecutor as error:
@@ -76,7 +83,10 @@ class Processes:
 
     def result(self, item: Any, future: Any) -> Any:
         try:
-            parts = awaited(future, self._budget) or awaited(self.submit(item, self._pickled), self._budget)
+            parts = awaited(future, self._budget)
+            if not parts:
+                self._left_in_round = self._budget.workers
+                parts = awaited(self.submit(item), self._budget)
         except BrokenExecutor:
             if not self._broken:
                 logging.getLogger("sampleworth").warning("The executor has broken, so this process finishes the run.")
