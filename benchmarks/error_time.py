@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import sampleworth as sw
-from benchmarks.measure import data_folder, load_case, print_table
+from benchmarks.measure import data_folder, load_case, print_table, stop_by_clock_alone
 
 NETWORKS = ("andes", "pathfinder", "cpcs360b", "munin", "link")
 PICTURE = Path(__file__).resolve().parents[1] / "docs/images/error-time.png"
@@ -67,14 +67,7 @@ def peer_run(network: sw.Network, case: dict[str, Any], engine_name: str, second
     """In a child process: say when the network is built, then send the point."""
     import pyagrum
 
-    model = pyagrum.BayesNet()
-    for name in network:
-        model.add(pyagrum.LabelizedVariable(name, "", list(network[name].states)))
-    for name in network:
-        # pyAgrum lists a table with its first parent fastest, after the variable itself.
-        for parent in reversed(network[name].parents):
-            model.addArc(parent, name)
-        model.cpt(name).fillWith(network[name].table.ravel().tolist())
+    model = sw.to_pyagrum(network)
     pyagrum.initRandom(1)
     pyagrum.setNumberOfThreads(1)
     pipe.send(None)
@@ -82,11 +75,9 @@ def peer_run(network: sw.Network, case: dict[str, Any], engine_name: str, second
     engine = getattr(pyagrum, engine_name)(model)
     engine.setEvidence({name: network[name].states.index(state) for name, state in case["given"].items()})
     if engine_name in PEER_SAMPLERS:
-        engine.setEpsilon(0)
-        engine.setMinEpsilonRate(0)
-        engine.setMaxIter(10**12)
-        engine.setPeriodSize(10**9)
-    engine.setMaxTime(seconds)
+        stop_by_clock_alone(engine, seconds)
+    else:
+        engine.setMaxTime(seconds)
     try:
         engine.makeInference()
         values = {n: dict(zip(network[n].states, engine.posterior(n).tolist(), strict=True)) for n in case["marginals"]}

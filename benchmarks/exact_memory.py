@@ -1,43 +1,35 @@
 """The peak memory of exact inference, beside what `memory` allows. Needs Linux, to reset the peak after loading."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import sampleworth as sw
-from benchmarks.measure import child_process, data_folder, load_case, print_table
+from benchmarks.measure import child_process, data_folder, load_case, memory_added, print_table
 
-CASES = ("queries/rare-munin1", "wide/BN_70")
+CASES = {"rare-munin1": "queries", "BN_70": "wide"}  # each with its folder
 MEGABYTES = (16, 64, 1024)
 
 
-def resident(field: str) -> int:
-    """Bytes, from this process's VmRSS (now) or VmHWM (the peak)."""
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 def measure(data: Path, name: str, megabytes: int) -> None:
-    """In a process of its own: print the memory before a query, its peak during it, and the seconds."""
-    case = json.loads((data / f"{name}.json").read_text())
-    network = sw.load(data / "networks" / case["network"])
+    """In a process of its own: print the memory before a query, what it adds at its peak, and the seconds."""
+    network, case = load_case(data, name, CASES[name])
     sw.query(load_case(data, "everyday-andes")[0], method="exact")  # loads the kernels
-    Path("/proc/self/clear_refs").write_text("5")
-    before, start = resident("VmRSS"), time.perf_counter()
-    sw.query(network, list(case["marginals"]), given=case["given"], method="exact", memory=megabytes << 20, seconds=300)
-    print(json.dumps([before, resident("VmHWM"), time.perf_counter() - start]))
+    options = {"given": case["given"], "method": "exact", "memory": megabytes << 20, "seconds": 300}
+    start = time.perf_counter()
+    before, added = memory_added(lambda: sw.query(network, list(case["marginals"]), **options))
+    print(json.dumps([before / 2**20, added / 2**20, time.perf_counter() - start]))
 
 
 def rows(data: Path) -> Iterator[list[str]]:
     for name in CASES:
         for megabytes in MEGABYTES:
             call = f"from {__spec__.name} import *; measure(Path({str(data)!r}), {name!r}, {megabytes})"
-            before, peak, seconds = json.loads(child_process([sys.executable, "-c", call])[2])
-            added = (peak - before) / 2**20
-            figures = [f"{before / 2**20:.0f}", f"{added:.0f}", f"{added / megabytes:.2f}", f"{seconds:.2f}"]
-            yield [Path(name).name, f"{megabytes:,}", *figures]
+            before, added, seconds = json.loads(child_process([sys.executable, "-c", call])[2])
+            figures = [f"{before:.0f}", f"{added:.0f}", f"{added / megabytes:.2f}", f"{seconds:.2f}"]
+            yield [name, f"{megabytes:,}", *figures]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 import pyagrum
 
 import sampleworth as sw
-from benchmarks.measure import data_folder, load_case, print_table, unzipped
+from benchmarks.measure import data_folder, load_case, print_table, stop_by_clock_alone, unzipped
 
 # pyAgrum gets longer runs, or its burn-in would take most of each.
 RUNS, SECONDS, PEER_SECONDS = 3, 0.5, 2.0
@@ -62,11 +62,7 @@ def theirs(data: Path, case: dict[str, Any]) -> float:
         pyagrum.initRandom(seed)
         engine = pyagrum.GibbsSampling(model)
         engine.setEvidence(case["given"])
-        engine.setEpsilon(0)
-        engine.setMinEpsilonRate(0)
-        engine.setMaxIter(10**12)
-        engine.setPeriodSize(10**9)
-        engine.setMaxTime(PEER_SECONDS)
+        stop_by_clock_alone(engine, PEER_SECONDS)
         engine.makeInference()
         return {
             name: dict(zip(model.variable(name).labels(), engine.posterior(name).tolist(), strict=True))

@@ -1,6 +1,5 @@
 """The guided sampler: what a draw is worth, its peak memory (Linux only), and networks too wide or long for most."""
 
-import json
 import sys
 import time
 import warnings
@@ -10,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import sampleworth as sw
-from benchmarks.exact_memory import CASES, resident
-from benchmarks.measure import child_process, data_folder, fastest, load_case, print_table
+from benchmarks.exact_memory import CASES
+from benchmarks.measure import child_process, data_folder, fastest, load_case, memory_added, print_table
 
 HARD = ("rare-barley", "rare-munin", "rare-munin1", "rare-link", "published-Promedus_11", "published-Promedus_28")
 RUNS, DRAWS = 3, 50_000
@@ -36,14 +35,12 @@ def worth_rows(data: Path) -> Iterator[list[str]]:
 
 def measure(data: Path, name: str, megabytes: int) -> None:
     """In a process of its own: print the bytes that a query adds at its peak."""
-    case = json.loads((data / f"{name}.json").read_text())
-    network, (other, warm_up) = sw.load(data / "networks" / case["network"]), load_case(data, "rare-barley")
+    network, case = load_case(data, name, CASES[name])
+    other, warm_up = load_case(data, "rare-barley")
     sw.query(other, given=warm_up["given"], method="guided", memory="64KB", draws=1000)  # loads the kernels
-    Path("/proc/self/clear_refs").write_text("5")
-    before = resident("VmRSS")
-    options = {"method": "guided", "memory": megabytes << 20, "draws": 100_000, "workers": 1}
-    sw.query(network, list(case["marginals"]), given=case["given"], **options)
-    print(resident("VmHWM") - before)
+    options = {"given": case["given"], "method": "guided", "memory": megabytes << 20, "draws": 100_000, "workers": 1}
+    _, added = memory_added(lambda: sw.query(network, list(case["marginals"]), **options))
+    print(added)
 
 
 def memory_rows(data: Path) -> Iterator[list[str]]:
@@ -51,7 +48,7 @@ def memory_rows(data: Path) -> Iterator[list[str]]:
         for megabytes in (64, 1024):
             call = f"from {__spec__.name} import *; measure(Path({str(data)!r}), {name!r}, {megabytes})"
             added = int(child_process([sys.executable, "-c", call])[2]) / 2**20
-            yield [Path(name).name, f"{megabytes:,}", f"{added:.0f}", f"{added / megabytes:.2f}"]
+            yield [name, f"{megabytes:,}", f"{added:.0f}", f"{added / megabytes:.2f}"]
 
 
 def wide_rows(data: Path) -> Iterator[list[str]]:

@@ -4,6 +4,7 @@ import argparse
 import gzip
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -22,9 +23,9 @@ def data_folder(description: str | None) -> Path:
     return Path(parser.parse_args().data)
 
 
-def load_case(data: Path, name: str) -> tuple[sw.Network, dict[str, Any]]:
+def load_case(data: Path, name: str, folder: str = "queries") -> tuple[sw.Network, dict[str, Any]]:
     """A query's network, and its `network` (a file name), `given`, `marginals` and `log10_evidence`."""
-    case = json.loads((data / "queries" / f"{name}.json").read_text())
+    case = json.loads((data / folder / f"{name}.json").read_text())
     return sw.load(data / "networks" / case["network"]), case
 
 
@@ -45,6 +46,27 @@ def fastest(call: Callable[[], object], repeats: int = 3) -> float:
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def memory_added(call: Callable[[], object]) -> tuple[int, int]:
+    """This process's resident bytes before a call, and what the call adds at its peak. Needs Linux."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _resident("VmRSS")
+    call()
+    return before, _resident("VmHWM") - before
+
+
+def _resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def stop_by_clock_alone(engine: Any, seconds: float) -> None:
+    """Turn off every other stopping rule of a pyAgrum sampler."""
+    engine.setEpsilon(0)
+    engine.setMinEpsilonRate(0)
+    engine.setMaxIter(10**12)
+    engine.setPeriodSize(10**9)
+    engine.setMaxTime(seconds)
 
 
 def child_process(command: Sequence[str | Path]) -> tuple[float, int, str]:

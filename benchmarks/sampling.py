@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import sampleworth as sw
-from benchmarks.measure import data_folder, load_case, print_table, unzipped
+from benchmarks.measure import data_folder, load_case, print_table, stop_by_clock_alone, unzipped
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "pathfinder", "andes")
 
@@ -26,10 +26,7 @@ def pyagrum_rate(path: str, given: dict[str, str]) -> float:
 
     engine = pyagrum.WeightedSampling(pyagrum.loadBN(path))
     engine.setEvidence(given)
-    engine.setEpsilon(0)
-    engine.setMinEpsilonRate(0)
-    engine.setPeriodSize(10**9)
-    engine.setMaxTime(2)
+    stop_by_clock_alone(engine, 2)
     start = time.perf_counter()
     engine.makeInference()
     return float(engine.nbrIterations()) / (time.perf_counter() - start)
