@@ -31,8 +31,9 @@ def probability_estimates(value: Floats, variance: Floats, ess: Floats | float, 
     worth = np.where(inside, value * (1 - value) / np.where(inside, variance, 1.0), ess)
     # A state made of light draws is worth more than the run, and its variance falls more slowly towards the edge.
     # With the run's ESS alone, that end would lie 1.3 errors away instead of 2.
-    lows, highs = zip(*(score_interval(value, variance, own, z) for own in (ess, np.maximum(worth, ess))), strict=True)
-    low, high = np.minimum(*lows), np.maximum(*highs)
+    run_low, run_high = score_interval(value, variance, ess, z)
+    own_low, own_high = score_interval(value, variance, np.maximum(worth, ess), z)
+    low, high = np.minimum(run_low, own_low), np.maximum(run_high, own_high)
     error = np.where(inside, np.sqrt(variance), (high - low) / (2 * z))
     return Estimates(value, low, high, error, worth)
 

@@ -91,15 +91,15 @@ def read_uai(source: Source) -> Network:
             None,
             "aGrUM wrote this file, and it orders a UAI table against the format. Save the network as BIF or XMLBIF.",
         )
-    starts = {}
+    starts: dict[Head, int] = {}
+    lists: dict[Head, Floats] = {}
     for head in heads:
         entries, needed = stream.whole(f"the size of the table of {head.name}"), math.prod(head.shape)
         if entries != needed:
             raise stream.error(f"the table of {head.name} has {entries:,} entries, and needs {needed:,}. Correct it.")
         starts[head] = stream.place
-        stream.take(needed, f"the end of the table of {head.name}")
+        lists[head] = stream.take(needed, f"the end of the table of {head.name}")
     stream.finish()
-    lists = {head: stream.values[start : start + math.prod(head.shape)] for head, start in starts.items()}
     in_reverse = _is_reversed(source, lists)
     for head, values in lists.items():
         if in_reverse:

@@ -52,9 +52,9 @@ def aggregate(table: Table, layout: Layout) -> Cells:
             fields |= _fields(metric, tag, layout)
             prepared += [f"{sql} AS {tag}_{name}" for name, sql in _prepared(metric, tag, layout)]
             aggregates |= {f"{tag}_{name}": sql for name, sql in _STATISTICS[layout.rows](metric, tag, layout)}
-    cell = ", ".join(f"data.{key}" for key in keys)
-    columns = ", ".join([cell] * bool(cell) + prepared)
-    window = f"WINDOW cell AS (PARTITION BY {cell or 1})" if layout.rows == "summaries" else ""
+    cell = [f"data.{key}" for key in keys]
+    columns = ", ".join(cell + prepared)
+    window = f"WINDOW cell AS (PARTITION BY {', '.join(cell) or 1})" if layout.rows == "summaries" else ""
     chosen = [*keys, "count(*) AS rows", *(f"coalesce({sql}, 0)::DOUBLE AS {name}" for name, sql in aggregates.items())]
     found = table.arrays(
         f"""SELECT {", ".join(chosen)} FROM (SELECT {columns} FROM data {_caps(layout)} {window})
