@@ -6,20 +6,20 @@ import pytest
 
 import sampleworth as sw
 from sampleworth.api import answering, forecast
+from tests.truth import BOTH_CALL
 
 BURGLARY = sw.example("burglary")
-BOTH = {"JohnCalls": True, "MaryCalls": True}
 
 
 def test_with_no_targets_the_precision_is_that_of_the_evidence():
-    answer = sw.query(BURGLARY, [], given=BOTH, method="weighting", precision=0.05)
+    answer = sw.query(BURGLARY, [], given=BOTH_CALL, method="weighting", precision=0.05)
     evidence = answer.log10_evidence
     assert answer.stopped == "precision"
     assert 0 < answer.precision == max(evidence.high - evidence.value, evidence.value - evidence.low) <= 0.05
 
 
 def test_with_no_targets_a_comparison_is_of_the_evidence():
-    printed = str(sw.compare(BURGLARY, [], given=BOTH, draws=1000))
+    printed = str(sw.compare(BURGLARY, [], given=BOTH_CALL, draws=1000))
     assert "log10 P(evidence)" in printed
     assert f"{math.log10(0.0020841):.5f}" in printed
 
@@ -67,6 +67,6 @@ def test_a_forecast_out_of_time_adds_the_findings_that_are_left_at_once(monkeypa
         return moments(problem, budget, posterior=True)
 
     monkeypatch.setattr(forecast, "weight_moments", in_time_for_the_whole_only)
-    (step,) = sw.forecast(BURGLARY, given=BOTH).findings
+    (step,) = sw.forecast(BURGLARY, given=BOTH_CALL).findings
     assert step.variables == ("JohnCalls", "MaryCalls")
     assert step.weighting == pytest.approx(434.8, abs=0.05)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 import sampleworth as sw
 from sampleworth.render.chart import Band, Callout, Histogram, Line, Rule
 from sampleworth.results.charts.wording import short_percent
+from tests.truth import BOTH_CALL
 from tests.views.looking import blemishes, drawn_words
 
 pytestmark = pytest.mark.filterwarnings(
@@ -208,8 +209,7 @@ def test_real_networks_keep_their_words_apart(shared, name):
 
 
 def test_a_run_with_nothing_to_draw_says_so():
-    both = {"JohnCalls": True, "MaryCalls": True}
-    compared = sw.compare(sw.example("burglary"), "Burglary", given=both, draws=100, seconds=300)
+    compared = sw.compare(sw.example("burglary"), "Burglary", given=BOTH_CALL, draws=100, seconds=300)
     titles = [panel.title for panel in compared._picture("overview").body[1]]
     assert compared.answers["rejection"].ess == 0
     assert titles == ["rejection: no usable draw", "weighting", "gibbs", "guided"]
